@@ -1,0 +1,53 @@
+"""Writing a file or folder so that a reader, or a crash, never meets half of it."""
+
+import json
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yields a scratch path to make a file or folder at, which takes the place of `path` if the block succeeds."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    scratch = path.with_name(f".partial.{path.name}")  # the suffix stays last, as libraries go by it
+    remove(scratch)
+    try:
+        yield scratch
+        for written in scratch.rglob("*") if scratch.is_dir() else [scratch]:
+            if written.is_file():
+                with written.open("rb+") as file:
+                    os.fsync(file.fileno())
+        if scratch.is_dir() and path.is_dir():  # no system call replaces a folder that has files
+            old = path.with_name(f".replaced.{path.name}")
+            remove(old)
+            path.replace(old)
+            scratch.replace(path)
+            remove(old)
+        else:
+            scratch.replace(path)
+    except OSError as error:
+        error.filename = error.filename or str(path)  # a full disk is reported without a name
+        raise
+    finally:
+        remove(scratch)
+
+
+def remove(path: Path) -> None:
+    """Deletes a file or folder, if it is there."""
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)
+
+
+def write_text(path: Path, text: str) -> None:
+    with replacing(path) as scratch:
+        scratch.write_text(text, encoding="utf-8", newline="\n")
+
+
+def write_json(path: Path, value: Any) -> None:
+    write_text(path, json.dumps(value, indent=2, ensure_ascii=False) + "\n")

@@ -1,0 +1,72 @@
+"""The `pointnet-tf` command.
+
+Each command is a module with a docstring (its help), `define(flags)` and `run(flags, arguments)`, which may return an
+exit status. Heavy libraries are imported inside `run`, so that help and mistakes in flags are answered at once.
+"""
+
+import importlib
+import inspect as python_inspect
+import os
+import sys
+from collections.abc import Sequence
+
+from absl import flags as absl_flags
+
+from pointnet_tf import __version__
+from pointnet_tf.errors import PointNetError
+
+COMMANDS = {
+    "prepare": "turn a folder or zip of labelled files, `demo` or `modelnet40` into shards",
+    "train": "train on shards, into a run folder",
+    "evaluate": "score a model on shards",
+    "predict": "classify files",
+    "inspect": "show what is read from a file",
+}
+_HELP = {"-h", "-help", "--help", "--helpshort", "--helpfull"}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Runs one command line and returns its exit status: 1 for bad input, 2 for bad usage."""
+    name, *words = (sys.argv[1:] if argv is None else argv) or ["--help"]
+    if name == "--version":
+        print(f"pointnet-tf {__version__}")
+        return 0
+    if name in _HELP:
+        print(_overview())
+        return 0
+    if name not in COMMANDS:
+        print(f"error: no command {name!r}\n\n{_overview()}", file=sys.stderr)
+        return 2
+
+    command = importlib.import_module(f"{__name__}.{name}")
+    flags = absl_flags.FlagValues()  # one set a command: train and evaluate give --batch_size different defaults
+    command.define(flags)
+    if _HELP.intersection(words):
+        print(f"{python_inspect.getdoc(command)}\n\n{_describe(flags)}")
+        return 0
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    try:
+        return command.run(flags, flags([name, *words])[1:]) or 0
+    except absl_flags.Error as error:
+        print(f"error: {error}\nSee `pointnet-tf {name} --help`.", file=sys.stderr)
+        return 2
+    except (PointNetError, OSError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 130
+
+
+def _overview() -> str:
+    rows = "\n".join(f"  {name:<10}{summary}" for name, summary in COMMANDS.items())
+    return f"usage: pointnet-tf COMMAND [flags]\n\n{rows}\n\n`pointnet-tf COMMAND --help` lists a command's flags."
+
+
+def _describe(flags: absl_flags.FlagValues) -> str:
+    lines = []
+    for name in flags:
+        flag = flags[name]
+        default = "" if flag.default is None else f" (default: {flag.default_as_str})"
+        lines.append(f"  --{'[no]' if flag.boolean else ''}{name}{default}")
+        lines.append(absl_flags.text_wrap(flag.help or "", length=100, indent=" " * 6))
+    return "\n".join(lines)

@@ -1,0 +1,49 @@
+"""Flags that several commands have, each defined once."""
+
+from collections.abc import Sequence
+
+from absl import flags as absl_flags
+from absl.flags import FlagValues
+
+from pointnet_tf import geometry
+
+DEFAULT_DATA_DIR = "data/modelnet40_ply_hdf5_2048"  # where the original keeps its shards
+
+
+def data_dir(flags: FlagValues, text: str) -> None:
+    absl_flags.DEFINE_string("data_dir", DEFAULT_DATA_DIR, text, flag_values=flags)
+
+
+def num_point(flags: FlagValues, default: int | None, text: str) -> None:
+    absl_flags.DEFINE_integer("num_point", default, text, lower_bound=1, flag_values=flags)
+
+
+def channels(flags: FlagValues, default: str | None, text: str) -> None:
+    absl_flags.DEFINE_string("channels", default, f"xyz and any of rgb, intensity, normal. {text}", flag_values=flags)
+
+
+def up_axis(flags: FlagValues, default: str | None, text: str) -> None:
+    absl_flags.DEFINE_enum("up_axis", default, geometry.UP_AXES, text, case_sensitive=False, flag_values=flags)
+
+
+def normalize(flags: FlagValues) -> None:
+    text = "Centre each cloud and scale it into the unit sphere or the box [-1, 1], or leave it as it is."
+    absl_flags.DEFINE_enum("normalize", "sphere", geometry.NORMALIZATIONS, text, flag_values=flags)
+
+
+def json(flags: FlagValues) -> None:
+    absl_flags.DEFINE_boolean("json", False, "Print one JSON object a line.", flag_values=flags)
+
+
+def overwrite(flags: FlagValues, text: str) -> None:
+    absl_flags.DEFINE_boolean("overwrite", False, text, flag_values=flags)
+
+
+def model_path(flags: FlagValues, default: str) -> None:
+    text = "A run folder, a .keras file, a SavedModel, or the prefix of a TF1 checkpoint of the original."
+    absl_flags.DEFINE_string("model_path", default, text, flag_values=flags)
+
+
+def no_arguments(arguments: Sequence[str]) -> None:
+    if arguments:
+        raise absl_flags.Error(f"unexpected argument {arguments[0]!r}; a switch is given as --name or --noname")

@@ -1,0 +1,1 @@
+"""Files -> clouds -> shards -> batches, in NumPy and h5py. Nothing here imports TensorFlow or Keras."""

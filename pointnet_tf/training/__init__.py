@@ -1,0 +1,1 @@
+"""Settings, schedules, the step, the loop and the run folder."""
