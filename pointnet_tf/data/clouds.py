@@ -114,7 +114,7 @@ def value_range(scan: Scan, channel: str) -> tuple[int, int]:
     )
 
 
-def _usable(scan: Scan, channels: Sequence[str]) -> np.ndarray:
+def usable_points(scan: Scan, channels: Sequence[str]) -> np.ndarray:
     """[N] booleans: the points that have a value in each of these channels."""
     usable = np.ones(len(scan), bool)
     for name in channels:
@@ -129,7 +129,7 @@ def _usable(scan: Scan, channels: Sequence[str]) -> np.ndarray:
 
 
 def _stored_points(scan: Scan, channels: Sequence[str], count: int) -> dict[str, np.ndarray]:
-    rows = sampling.draw_rows(sampling.distinct_rows(scan.channels["xyz"], _usable(scan, channels)), count)
+    rows = sampling.draw_rows(sampling.distinct_rows(scan.channels["xyz"], usable_points(scan, channels)), count)
     points = {name: sampling.gather(scan.channels[name], rows) for name in channels}
     if "normal" in points and points["normal"].min() >= 0 and points["normal"].max() > 16:
         raise PointNetError(f"its normals run from 0 to {points['normal'].max():g}. Are these columns colours?")
@@ -140,7 +140,7 @@ def _surface_points(scan: Scan, channels: Sequence[str], count: int) -> dict[str
     if scan.triangles is None:
         return None
     stored = [name for name in channels if name != "normal"]
-    usable = _usable(scan, stored)
+    usable = usable_points(scan, stored)
     triangles = scan.triangles if usable.all() else scan.triangles[usable[scan.triangles].all(axis=1)]
     if max(np.abs(column[usable]).max() for column in scan.channels["xyz"]) >= np.float64(_LARGEST_COORDINATE):
         raise PointNetError(f"has a coordinate beyond {_LARGEST_COORDINATE:g}, so it is probably damaged")
@@ -178,3 +178,8 @@ def walk(folder: Path) -> Iterator[Path]:
 def find_files(folder: str | os.PathLike) -> list[Path]:
     """The files of supported formats under a folder, at any depth."""
     return [path for path in walk(Path(folder)) if is_cloud_file(path)]
+
+
+def printable(name: str) -> str:
+    """A file name as valid Unicode, which the name of a file need not be."""
+    return os.fsencode(name).decode("utf-8", "backslashreplace")

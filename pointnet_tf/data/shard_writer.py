@@ -1,7 +1,6 @@
 """Writes clouds as the original's HDF5 shards, with their list files and a description."""
 
 import json
-import os
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -15,6 +14,7 @@ import h5py
 import numpy as np
 
 from pointnet_tf import atomic
+from pointnet_tf.data.clouds import printable
 from pointnet_tf.errors import PointNetError
 
 FORMAT_VERSION = 1
@@ -99,16 +99,11 @@ def _write_shard(path: Path, shapes: Iterable[Shape], label_type: np.dtype) -> l
             data.resize(len(labels) + 1, axis=0)
             data[len(labels)] = shape.cloud
             labels.append(shape.label)
-            sources.append(_printable(shape.source))
+            sources.append(printable(shape.source))
         shard["label"] = np.array(labels, label_type)[:, None]
         shard["source"] = np.array(sources, h5py.string_dtype())
     return labels
 
 
 def _write_lines(path: Path, lines: Iterable[str]) -> None:
-    path.write_text("".join(f"{_printable(line)}\n" for line in lines), encoding="utf-8", newline="\n")
-
-
-def _printable(name: str) -> str:
-    """A file name as valid Unicode, which the name of a file need not be."""
-    return os.fsencode(name).decode("utf-8", "backslashreplace")
+    path.write_text("".join(f"{printable(line)}\n" for line in lines), encoding="utf-8", newline="\n")

@@ -81,6 +81,10 @@ def from_named(fields: Iterable[tuple[str, np.ndarray]], triangles: np.ndarray |
     for name, columns in channels.items():
         if any(column.ndim != 1 or column.dtype.kind not in "iuf" for column in columns):
             raise PointNetError(f"its {name} columns must each hold one number a point")
+    for name, values in pairs:
+        if name.lower() in ("rgb", "rgba") and values.ndim == 1 and values.itemsize == 4:  # PCL packs 0xAARRGGBB
+            packed = np.ascontiguousarray(values, values.dtype.newbyteorder("<")).view(np.uint8).reshape(-1, 4)
+            channels.setdefault("rgb", [packed[:, 2], packed[:, 1], packed[:, 0]])
     return Scan(channels, names, triangles, degrees=simplify(names[found["xyz"][0]]) in _LONGITUDES)
 
 

@@ -1,0 +1,137 @@
+"""Works out, from its first lines, how a table of points is written: separator, header and where the data starts."""
+
+import csv
+import re
+from collections import Counter
+from typing import NamedTuple
+
+from pointnet_tf.data.readers import fields, text
+from pointnet_tf.errors import PointNetError
+
+# In order of preference. None is any run of blanks, and ", " keeps a bare comma free to be the decimal mark.
+_SEPARATORS = (";", "|", "\t", None, ", ", ",")
+_SAMPLE_ROWS = 40
+_COMMENTS = ("#", "//", "%")
+
+
+class Dialect(NamedTuple):
+    separator: str | None
+    width: int  # cells a row
+    numeric: list[int]  # the columns that hold numbers
+    names: list[str] | None  # one a cell, if the header names x, y and z
+    start: int  # the index of the first line of data
+    count: int | None  # what a count line promises
+
+
+def split(line: str, separator: str | None) -> list[str]:
+    """The cells of a line; none for a comment or an empty row."""
+    if line.lstrip().startswith(_COMMENTS) or not line.strip(' \t\n,;|"\x1a\xa0'):
+        return []
+    return _cells(re.sub(r"\s#\s.*", "", line) if "#" in line else line, separator)
+
+
+def _cells(line: str, separator: str | None) -> list[str]:
+    if separator == ", " or (separator is None and '"' not in line):
+        cells = line.split(separator)
+    else:
+        line = " ".join(line.split()) if separator is None else line.rstrip("\n")
+        try:
+            cells = next(csv.reader([line], delimiter=separator or " ", skipinitialspace=True), [])
+        except csv.Error:  # a cell of more than 128 kB
+            cells = [line]
+    return [cell.strip() for cell in cells]
+
+
+def _numeric(cells: list[str]) -> list[int]:
+    return [at for at, cell in enumerate(cells) if cell and cell[-1] != "," and text.number(cell) is not None]
+
+
+def detect(head: text.Block) -> Dialect:
+    sample: list[tuple[int, str | None, list[str]]] = []
+    for at, line in enumerate(head.lines):
+        options = [(separator, split(line, separator)) for separator in _SEPARATORS if (separator or "") in line]
+        # The separator that leaves the least text wins, so "1,5 2,5 3,5" and "1.5, 2.5, 3.5" both have three numbers.
+        options = [(separator, cells) for separator, cells in options if len(_numeric(cells)) >= 3]
+        if options:
+            sample.append((at, *min(options, key=lambda option: _misfits(option[1]))))
+        if len(sample) == _SAMPLE_ROWS:
+            break
+    if not sample:
+        found = next(head.rows(), (0, "nothing"))[1]
+        raise PointNetError(f"has no line of three or more numbers near its top; it starts with {found[:60]!r}")
+
+    separator, width = Counter((separator, len(cells)) for _, separator, cells in reversed(sample)).most_common(1)[0][0]
+    rows = [(at, cells) for at, _, _ in sample if len(cells := split(head.lines[at], separator)) == width]
+    votes = Counter(column for _, cells in rows for column in _numeric(cells))
+    numeric = [column for column in range(width) if 2 * votes[column] >= len(rows)]
+    start = rows[0][0]
+    if _is_column_numbers([cells for _, cells in rows]):
+        start += 1
+    if len(numeric) < 3:
+        raise text.line_error(head.first + start, "from here on, no three columns hold numbers throughout")
+    return Dialect(separator, width, numeric, *_read_preamble(head, start, rows[0][0], separator, width, numeric))
+
+
+def _misfits(cells: list[str]) -> int:
+    """How many cells are text with digits in it, as the pieces of a wrongly split row are."""
+    numeric = set(_numeric(cells))
+    return sum(at not in numeric and any(map(str.isdigit, cell)) for at, cell in enumerate(cells))
+
+
+def _is_column_numbers(rows: list[list[str]]) -> bool:
+    """pandas heads unnamed columns with 0, 1, 2."""
+    first = [cell for cell in rows[0] if cell]
+    fractions = not all(cell.lstrip("-").isdecimal() for cells in rows[1:] for cell in cells if cell)
+    return first == [str(column) for column in range(len(first))] and (fractions or not rows[0][0])
+
+
+def _read_preamble(
+    head: text.Block, start: int, end: int, separator: str | None, width: int, numeric: list[int]
+) -> tuple[list[str] | None, int, int | None]:
+    """The names of the columns, the start of the data and the promised count, from the lines before `end`."""
+    names = count = None
+    for at, line in enumerate(head.lines[:end]):
+        cells = [cell for cell in split(line, separator) if cell]
+        if found := _names(line, separator, width, numeric, head.first + at):
+            names = found
+        elif (promised := count_line(cells)) is not None:
+            count = promised
+        elif _looks_like_data(cells):
+            return names, at, count  # a damaged first row is not a title: parsing it will say what is wrong
+    return names, start, count
+
+
+def count_line(cells: list[str]) -> int | None:
+    cells = [cell for cell in cells if cell]
+    return int(cells[0]) if len(cells) == 1 and cells[0].isdecimal() and len(cells[0]) < 30 else None
+
+
+def _looks_like_data(cells: list[str]) -> bool:
+    decimals = sum(len(re.findall(r"\d[.,]\d", cell)) for cell in cells)
+    letters = re.search(r"[^\W\d]{3}", " ".join(cells))
+    return (
+        not letters
+        and (decimals >= 2 or len(_numeric(cells)) >= 2)
+        and not re.search(r"\d[:/]\d|\d\.\d+\.\d+$", " ".join(cells))
+    )
+
+
+def _names(line: str, separator: str | None, width: int, numeric: list[int], line_number: int) -> list[str] | None:
+    """One name a cell, if this line is a header. NumPy's and CloudCompare's are written as comments."""
+    is_comment = line.lstrip().startswith(_COMMENTS)
+    line = re.sub(r"^[\s#/%]*(columns?|fields?|format)\s*[:=]|^ *[#/%]+", "", fields.UNIT.sub("", line), flags=re.I)
+    readings = [_cells(line, separator), re.split(r"[\s,;|]+", line.strip())]
+    for cells in readings:
+        axes = fields.locate(cells).get("xyz", [])
+        while len(cells) > width and not cells[-1]:
+            cells.pop()
+        if len(axes) == 3 and len(cells) == width - 1 and numeric[-1] == width - 1:
+            return ["index", *cells]  # R gives its row names no heading
+        if len(axes) == 3 and numeric[-1] < len(cells) <= width:
+            return cells + [""] * (width - len(cells))
+        if len(axes) == 2 and len(cells) == width and not is_comment:
+            return cells  # to be refused for the axis that it lacks
+    for cells in readings:
+        if not is_comment and sorted(fields.locate(cells).get("xyz", [])) in ([0, 1, 2], [1, 2, 3]):
+            raise text.line_error(line_number, f"the header has {len(cells)} names, and the rows have {width} values")
+    return None

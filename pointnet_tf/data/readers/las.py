@@ -1,0 +1,75 @@
+"""LAS and LAZ, the survey formats."""
+
+import struct
+from typing import IO
+
+import laspy
+import numpy as np
+
+from pointnet_tf.data.readers import binary, fields
+from pointnet_tf.data.readers.scan import Scan, check_count, cut_short, decoding
+from pointnet_tf.data.readers.stack import Stack
+from pointnet_tf.errors import PointNetError
+
+_CHUNK_BYTES = 1 << 25
+_RECORD_HEADER_BYTES = 54
+_MODEL_TYPE_KEY, _GEOGRAPHIC = 1024, 2  # of GeoTIFF
+
+
+def read(file: IO[bytes], layout: fields.Layout) -> Scan:
+    with decoding("a LAS or LAZ file"):
+        size = binary.remaining(file)
+        _check_offsets(file, size)
+        with laspy.open(file, closefd=False, read_evlrs=False, laz_backend=_backend(file)) as reader:
+            header = reader.header
+            room = (size - header.offset_to_point_data) // header.point_format.size
+            if not header.are_points_compressed and header.point_count > room:
+                raise cut_short(header.point_count, room, "points")
+            check_count(header.point_count)
+            stored = list(header.point_format.dimension_names)
+            extras = [name for name in ("intensity", "red", "green", "blue") if name in stored]
+            extras += [stored[at] for at in fields.locate(stored).get("normal", ())]
+            xyz, rest = Stack(), Stack(np.uint16 if extras[-1] in ("intensity", "blue") else np.float32)
+            for chunk in reader.chunk_iterator(_CHUNK_BYTES // header.point_format.size):
+                xyz.add(np.stack([chunk.x, chunk.y, chunk.z], axis=1))
+                rest.add(np.stack([chunk[name] for name in extras], axis=1))
+    if len(xyz) != header.point_count:
+        raise cut_short(header.point_count, len(xyz), "points")
+    scan = fields.from_named(zip(["x", "y", "z", *extras], [*xyz.array.T, *rest.array.T], strict=False))
+    scan.fields, scan.degrees = stored, _says_degrees(header) and bool(np.abs(xyz.array[0, :2]).max() <= 360)
+    return scan
+
+
+def _check_offsets(file: IO[bytes], size: int) -> None:
+    """laspy and lazrs loop and allocate by these numbers unchecked, and a failed allocation ends the process."""
+    start = file.read(105)
+    if start[:4] != b"LASF":
+        raise PointNetError("is not a LAS or LAZ file: it does not start with LASF")
+    points_at, record_count, point_format = struct.unpack_from("<IIB", start, 96)
+    if points_at > size or record_count * _RECORD_HEADER_BYTES > points_at:
+        raise PointNetError("is cut short or damaged: its header promises more than the file holds")
+    if point_format & 0x80:
+        file.seek(points_at)
+        (table_at,) = struct.unpack("<q", file.read(8))
+        if table_at == -1:  # written to a stream: the offset is at the end
+            file.seek(size - 8)
+            (table_at,) = struct.unpack("<q", file.read(8))
+        file.seek(table_at if points_at < table_at <= size else size)
+        table = file.read(8)
+        if len(table) < 8 or struct.unpack("<II", table)[1] > size // 20:
+            raise PointNetError("is cut short or damaged: the table of its compressed chunks is missing")
+    file.seek(0)
+
+
+def _backend(file: IO[bytes]) -> laspy.LazBackend:
+    """The parallel decoder allocates whole chunks, so it gets only files that are worth it."""
+    return laspy.LazBackend.LazrsParallel if binary.remaining(file) > 1 << 22 else laspy.LazBackend.Lazrs
+
+
+def _says_degrees(header: laspy.LasHeader) -> bool:
+    for record in header.vlrs:
+        keys = {key.id: key.value_offset for key in getattr(record, "geo_keys", ())}
+        wkt = getattr(record, "string", "")
+        if keys.get(_MODEL_TYPE_KEY) == _GEOGRAPHIC or ("GEOGC" in wkt and "PROJC" not in wkt):
+            return True
+    return False

@@ -1,0 +1,70 @@
+"""Headerless float32 rows, as KITTI, nuScenes and mmdetection3d store them.
+
+The size of such a file does not tell its width, and a wrong width gives plausible nonsense. But columns differ in
+their values, so the stream has a period, and a width that disagrees with it is refused.
+"""
+
+from typing import IO
+
+import numpy as np
+
+from pointnet_tf.data.readers import binary, fields
+from pointnet_tf.data.readers.scan import Scan, check_count
+from pointnet_tf.errors import PointNetError
+
+_KITTI = ("xyz", "intensity")
+_NUSCENES = ("xyz", "intensity", "skip")  # the last is the laser's ring
+_SAMPLE, _BINS, _LONGEST_PERIOD = 12_000, 8, 12
+_ADVICE = "Name all its columns with --channels, such as xyz,intensity or xyz,rgb (`skip` is one to leave out)"
+
+
+def read_nuscenes(file: IO[bytes], layout: fields.Layout) -> Scan:
+    return read(file, layout if fields.layout_width(layout) > 4 else _NUSCENES)
+
+
+def read(file: IO[bytes], layout: fields.Layout) -> Scan:
+    size = binary.remaining(file)
+    sample = np.frombuffer(file.read(4 * min(_SAMPLE, size // 4)), "<f4")
+    magnitudes = np.abs(sample[np.isfinite(sample) & (sample != 0)])
+    if magnitudes.size and np.mean((magnitudes > 1e12) | (magnitudes < 1e-30)) > 0.05:
+        raise PointNetError("does not hold little-endian float32 numbers; save it as float32, or as .npy")
+    period = _period(sample)
+    if layout in ((), ("xyz",)):
+        layout = _plain_layout(sample, period, size, said_xyz=bool(layout))
+    width = fields.layout_width(layout)
+    if width % period:
+        raise PointNetError(f"its values repeat in kind every {period} columns, not every {width}. {_ADVICE}")
+    if size % (4 * width):
+        raise PointNetError(f"its {size:,} bytes are not rows of {width} float32; it is cut short, or: {_ADVICE}")
+    check_count(size // (4 * width))
+    file.seek(0)
+    table = binary.records(file, np.dtype("<f4"), size // 4, "values").reshape(-1, width)
+    return fields.from_unnamed(list(table.T), layout)
+
+
+def _plain_layout(sample: np.ndarray, period: int, size: int, said_xyz: bool) -> fields.Layout:
+    """Chooses between bare xyz and KITTI's four columns."""
+    if period == 1 and not said_xyz and size % 48 == 0:
+        raise PointNetError(f"could have 3, 4 or more columns. {_ADVICE}")
+    if period == 4 or (period == 1 and not said_xyz and size % 12):
+        return _KITTI
+    lengths = np.linalg.norm(sample[: len(sample) // 6 * 6].reshape(-1, 2, 3), axis=2)
+    unit = (np.abs(lengths - 1) < 1e-3).all(axis=0)
+    if period > 3 or period == 2 or (unit[1] and not unit[0]):  # normals resemble coordinates, but for their length
+        raise PointNetError(f"seems to have {period if period > 3 else 6} columns, not 3 or KITTI's 4. {_ADVICE}")
+    return ("xyz",)
+
+
+def _period(sample: np.ndarray) -> int:
+    """The number of columns that best predicts which quantile each value is in; 1 if none does."""
+    if not np.isfinite(sample).any():
+        return 1
+    edges = np.quantile(sample[np.isfinite(sample)], np.arange(1, _BINS) / _BINS, method="lower")
+    bins, position = np.searchsorted(edges, sample), np.arange(len(sample))
+
+    def score(width: int) -> float:  # the Bayesian information criterion
+        counts = np.bincount(position % width * _BINS + bins, minlength=width * _BINS).reshape(width, _BINS)
+        shares = np.maximum(counts, 1) / np.maximum(counts.sum(axis=1, keepdims=True), 1)
+        return (counts * np.log(shares)).sum() - width * (_BINS - 1) / 2 * np.log(len(sample))
+
+    return max(range(1, _LONGEST_PERIOD + 1), key=score)
