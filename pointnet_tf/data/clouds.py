@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path, PurePath
+from typing import IO
 
 import numpy as np
 
@@ -62,11 +63,14 @@ def read_scan(source: Source, layout: fields.Layout = ()) -> Scan:
     """Everything that a file or array holds, as stored."""
     if not isinstance(source, str | os.PathLike):
         return arrays.from_array(np.asarray(source), layout)
-    path = Path(source)
-    if path.exists() and not path.is_file():
+    with open_file(Path(source)) as file:
+        return readers.read(file, Path(source).name, layout)
+
+
+def open_file(path: Path) -> IO[bytes]:
+    if path.exists() and not path.is_file():  # opening a pipe would wait for ever
         raise PointNetError("is not a file")
-    with path.open("rb") as file:
-        return readers.read(file, path.name, layout)
+    return path.open("rb")
 
 
 def to_cloud(

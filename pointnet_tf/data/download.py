@@ -1,0 +1,121 @@
+"""The official ModelNet40 shards: fetched with a checksum, or taken from a zip on disk."""
+
+import hashlib
+import http.client
+import json
+import tempfile
+import urllib.request
+from collections.abc import Iterator
+from pathlib import Path
+
+import h5py
+import numpy as np
+from tqdm import tqdm
+
+from pointnet_tf import geometry
+from pointnet_tf.data import clouds, sources
+from pointnet_tf.data.prepare import Report
+from pointnet_tf.data.readers.scan import MAX_BYTES, decoding
+from pointnet_tf.data.shard_writer import SPLITS, Shape, Target, write_shards
+from pointnet_tf.errors import PointNetError
+
+# The authors' host is gone, and this is a third party's copy.
+URL = (
+    "https://huggingface.co/datasets/Msun/modelnet40/resolve/"
+    "d5dc795541800feeb7a4b3bd3142729a0d2adf7a/modelnet40_ply_hdf5_2048.zip"
+)
+SHA256 = "f01b8189281fae5790e39deb9f3eca86e446b771bdc665c6ad05f28d039b20e7"
+ORIGINAL_SHA256 = "07670e237db72ece0f723b9abb571534c9ad655a6456b389646587dc72bb8bae"
+_TIMEOUT_SECONDS = 30
+_DATASETS = {"xyz": "data", "normal": "normal"}
+
+
+def prepare_modelnet40(
+    target: Target, archive: Path | None = None, url: str = URL, sha256: str | None = None
+) -> Report:
+    """Stores the official shards, in their own order, as `target` describes. Downloads only if there is no `archive`."""
+    target.existing_files()
+    if not set(target.channels) <= set(_DATASETS) or target.up_axis != "y":
+        raise PointNetError("the ModelNet40 shards are y up and have only the channels xyz and normal")
+    if archive is not None:
+        with clouds.naming(archive):
+            digest = _checked_digest(archive, sha256)
+        report = _convert(sources.Store(archive), target)
+        if not sha256 and digest not in (SHA256, ORIGINAL_SHA256):
+            report.notes.append(f"{archive} is not a known copy of the official shards: its sha256 is {digest}")
+        return report
+    target.data_dir.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".download.", dir=target.data_dir) as folder:
+        archive = Path(folder, "modelnet40.zip")
+        with clouds.naming(url):
+            _fetch(url, archive)
+            _checked_digest(archive, sha256 or SHA256)
+        return _convert(sources.Store(archive), target)
+
+
+def holds_shards(source: Path) -> bool:
+    """Whether this is a zip of shards, rather than of clouds."""
+    return source.is_file() and any(name.endswith("train_files.txt") for name in sources.Store(source).names())
+
+
+def _fetch(url: str, path: Path) -> None:
+    try:
+        with urllib.request.urlopen(url, timeout=_TIMEOUT_SECONDS) as response, path.open("wb") as file:
+            total = int(response.headers.get("Content-Length", 0))
+            with tqdm(desc="downloading", total=total or None, unit="B", unit_scale=True, disable=None) as progress:
+                while file.tell() <= MAX_BYTES and (block := response.read(1 << 20)):
+                    progress.update(file.write(block))
+            if file.tell() < total:
+                raise OSError(f"it stopped after {file.tell():,} of {total:,} bytes")
+    except (OSError, ValueError, http.client.HTTPException) as error:
+        raise PointNetError(
+            f"the download failed: {error}. Get the zip another way, and run `pointnet-tf prepare modelnet40 FILE.zip`"
+        ) from None
+
+
+def _checked_digest(path: Path, expected: str | None) -> str:
+    with clouds.open_file(path) as file:
+        digest = hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[arg-type]
+    if expected and digest != expected.lower():
+        raise PointNetError(f"wrong checksum: its sha256 is {digest}, and should be {expected}")
+    return digest
+
+
+def _convert(store: sources.Store, target: Target) -> Report:
+    members = {sources.parts(name)[-1]: name for name in store.names()}
+
+    def member(name: str) -> str:
+        if name not in members:
+            raise PointNetError(f"{store.root} has no {name}; expected the zip of modelnet40_ply_hdf5_2048")
+        return members[name]
+
+    def shapes() -> Iterator[Shape]:
+        for split in SPLITS:
+            for name in [sources.parts(line)[-1] for line in store.lines(member(f"{split}_files.txt"))]:
+                data, labels = _read_shard(store, member(name), target, len(report.class_names))
+                origins = [f"{name}[{row}]" for row in range(len(labels))]
+                index = f"{name[:-4]}_{name[-4:-3]}_id2file.json"  # ply_data_train0.h5 -> ply_data_train_0_id2file.json
+                if index in members:
+                    with clouds.naming(store.path(index)), decoding("a list of the shapes' files"):
+                        files = json.loads("".join(store.lines(members[index])))
+                        origins = [str(file) for file, _ in zip(files, labels, strict=True)]
+                for label, origin, cloud in zip(labels.tolist(), origins, data, strict=True):
+                    yield Shape(split, label, origin, geometry.normalize(cloud.astype(np.float64), target.normalize))
+
+    try:
+        report = Report(store.lines(member("shape_names.txt")))
+        report.counts = write_shards(target, report.class_names, shapes())
+    finally:
+        sources.release_zip()
+    return report
+
+
+def _read_shard(store: sources.Store, name: str, target: Target, class_count: int) -> tuple[np.ndarray, np.ndarray]:
+    with clouds.naming(store.path(name)), decoding("a shard"), store.open(name) as file, h5py.File(file) as shard:
+        if shard["data"].shape[1] < target.num_point:
+            raise PointNetError(f"has {shard['data'].shape[1]} points a shape, fewer than --num_point")
+        data = np.concatenate([shard[_DATASETS[channel]][:, : target.num_point, :3] for channel in target.channels], -1)
+        labels = shard["label"][:].reshape(len(data)).astype(np.int64)
+        if not (np.isfinite(data).all() and labels.min() >= 0 and labels.max() < class_count):
+            raise PointNetError(f"must have finite points, and labels for the {class_count} names in shape_names.txt")
+    return data, labels
