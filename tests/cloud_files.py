@@ -6,7 +6,20 @@ import laspy
 import numpy as np
 from pypcd4 import Encoding, PointCloud
 
+from pointnet_tf.data import clouds, sampling
+from pointnet_tf.data.readers.scan import Scan
+
 _PLY_TYPES = {"f8": "double", "f4": "float", "u1": "uchar", "u2": "ushort"}
+
+
+def write_and_read(folder: Path, name: str, content: str | bytes, layout: tuple[str, ...] = ()) -> Scan:
+    (folder / name).write_bytes(content.encode() if isinstance(content, str) else content)
+    with clouds.naming(name):
+        return clouds.read_scan(folder / name, layout)
+
+
+def values(scan: Scan, channel: str = "xyz") -> np.ndarray:
+    return sampling.gather(scan.channels[channel], slice(None))
 
 
 def ply_header(encoding: str, records: np.ndarray, more: str = "") -> bytes:
@@ -20,8 +33,8 @@ def write_las(path: Path, xyz: np.ndarray, **dimensions: np.ndarray) -> None:
     header.scales = np.full(3, np.ptp(xyz, axis=0).max() / 1e9)
     las = laspy.LasData(header)
     las.x, las.y, las.z = xyz.T
-    for name, values in dimensions.items():
-        las[name] = values
+    for name, column in dimensions.items():
+        las[name] = column
     las.write(path)
 
 
@@ -46,8 +59,8 @@ def write_every_format(folder: Path, xyz: np.ndarray, rgb: np.ndarray | None = N
         paths.append(folder / name)
         return paths[-1]
 
-    def rows(values: np.ndarray, separator: str = " ", start: str = "") -> str:
-        return "".join(start + separator.join(f"{value:.17g}" for value in row) + "\n" for row in values.tolist())
+    def rows(numbers: np.ndarray, separator: str = " ", start: str = "") -> str:
+        return "".join(start + separator.join(f"{value:.17g}" for value in row) + "\n" for row in numbers.tolist())
 
     new("text.ply").write_bytes(ply_header("ascii", records) + rows(table).encode())
     for encoding, order in (("little", "<"), ("big", ">")):
@@ -61,7 +74,7 @@ def write_every_format(folder: Path, xyz: np.ndarray, rgb: np.ndarray | None = N
     pcd.save(new("compressed.pcd"), Encoding.BINARY_COMPRESSED)
     new("text.pcd").write_text(pcd.metadata.compose_header(Encoding.ASCII) + rows(np.column_stack([xyz, *packed])))
 
-    wide = {name: values.astype(np.uint16) * 257 for name, values in zip(names[3:], colours.T, strict=True)}
+    wide = {name: column.astype(np.uint16) * 257 for name, column in zip(names[3:], colours.T, strict=True)}
     write_las(new("cloud.las"), xyz, **wide)
     write_las(new("cloud.laz"), xyz, **wide)
 

@@ -33,7 +33,7 @@ _DATASETS = {"xyz": "data", "normal": "normal"}
 def prepare_modelnet40(
     target: Target, archive: Path | None = None, url: str = URL, sha256: str | None = None
 ) -> Report:
-    """Stores the official shards, in their own order, as `target` describes. Downloads only if there is no `archive`."""
+    """Stores the official shards in their own order. Downloads them only if there is no `archive`."""
     target.existing_files()
     if not set(target.channels) <= set(_DATASETS) or target.up_axis != "y":
         raise PointNetError("the ModelNet40 shards are y up and have only the channels xyz and normal")
@@ -75,7 +75,7 @@ def _fetch(url: str, path: Path) -> None:
 
 def _checked_digest(path: Path, expected: str | None) -> str:
     with clouds.open_file(path) as file:
-        digest = hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[arg-type]
+        digest = hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[call-overload]
     if expected and digest != expected.lower():
         raise PointNetError(f"wrong checksum: its sha256 is {digest}, and should be {expected}")
     return digest

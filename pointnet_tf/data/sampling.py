@@ -4,6 +4,8 @@ Every draw is seeded, and a longer draw starts with the shorter one. So a file a
 first n points of a cloud are the cloud of n points.
 """
 
+import math
+from bisect import bisect
 from collections.abc import Sequence
 
 import numpy as np
@@ -76,18 +78,24 @@ def even_order(xyz: np.ndarray, count: int) -> np.ndarray:
 
 
 def _farthest_points(xyz: np.ndarray, count: int) -> np.ndarray:
+    """Starts at the first point, and then always takes the one that is farthest from all those taken."""
     xyz = xyz - np.median(xyz, axis=0)  # the median keeps the digits of the bulk when a stray point lies far off
-    squares = np.einsum("nc,nc->n", xyz, xyz)
-    weights = 1 + _TIE_BREAK * np.random.default_rng(1).random(len(xyz))
-    # |p - q|^2 = (-2q, |q|^2, 1) . (p, 1, |p|^2), so each step is one matrix-vector product.
+    axis = np.abs(xyz).mean(axis=0).argmax()
+    rows = np.argsort(xyz[:, axis])
+    xyz, weights = xyz[rows], 1 + _TIE_BREAK * np.random.default_rng(1).random(len(xyz))[rows]
+    along, squares = xyz[:, axis].tolist(), np.einsum("nc,nc->n", xyz, xyz)
+    # |p - q|^2 = (-2q, |q|^2, 1) . (p, 1, |p|^2), so each step is one vector-matrix product.
     left = np.column_stack([-2 * xyz, squares, np.ones(len(xyz))])
     right = np.ascontiguousarray(np.vstack([xyz.T, np.ones(len(xyz)), squares]) * weights)
-    nearest, distances = np.full(len(xyz), np.inf), np.empty(len(xyz))
-    order = np.empty(count, np.intp)
-    chosen = np.intp(0)
-    for step in range(count):
-        order[step] = chosen
-        np.minimum(nearest, np.dot(left[chosen], right, out=distances), out=nearest)
+    nearest = np.full(len(xyz), np.inf)
+    order, chosen = [], int(rows.argmin())
+    for _ in range(count):
+        order.append(chosen)
+        # No point is farther from those taken than this one was, so only a slab around it can come any closer.
+        reach = math.sqrt(abs(nearest.item(chosen)))
+        slab = slice(bisect(along, along[chosen] - reach), bisect(along, along[chosen] + reach))
+        within = nearest[slab]
+        np.minimum(within, left[chosen] @ right[:, slab], out=within)
         nearest[chosen] = -np.inf
-        chosen = nearest.argmax()
-    return order
+        chosen = int(nearest.argmax())
+    return rows[order]

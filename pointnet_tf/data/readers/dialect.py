@@ -11,7 +11,7 @@ from pointnet_tf.errors import PointNetError
 # In order of preference. None is any run of blanks, and ", " keeps a bare comma free to be the decimal mark.
 _SEPARATORS = (";", "|", "\t", None, ", ", ",")
 _SAMPLE_ROWS = 40
-_COMMENTS = ("#", "//", "%")
+COMMENTS = ("#", "//", "%")
 
 
 class Dialect(NamedTuple):
@@ -20,12 +20,12 @@ class Dialect(NamedTuple):
     numeric: list[int]  # the columns that hold numbers
     names: list[str] | None  # one a cell, if the header names x, y and z
     start: int  # the index of the first line of data
-    count: int | None  # what a count line promises
+    promised: int | None  # by a count line
 
 
 def split(line: str, separator: str | None) -> list[str]:
     """The cells of a line; none for a comment or an empty row."""
-    if line.lstrip().startswith(_COMMENTS) or not line.strip(' \t\n,;|"\x1a\xa0'):
+    if line.lstrip().startswith(COMMENTS) or not line.strip(' \t\n,;|"\x1a\xa0'):
         return []
     return _cells(re.sub(r"\s#\s.*", "", line) if "#" in line else line, separator)
 
@@ -96,7 +96,7 @@ def _read_preamble(
             names = found
         elif (promised := count_line(cells)) is not None:
             count = promised
-        elif _looks_like_data(cells):
+        elif _looks_like_data(cells, width):
             return names, at, count  # a damaged first row is not a title: parsing it will say what is wrong
     return names, start, count
 
@@ -106,19 +106,19 @@ def count_line(cells: list[str]) -> int | None:
     return int(cells[0]) if len(cells) == 1 and cells[0].isdecimal() and len(cells[0]) < 30 else None
 
 
-def _looks_like_data(cells: list[str]) -> bool:
-    decimals = sum(len(re.findall(r"\d[.,]\d", cell)) for cell in cells)
-    letters = re.search(r"[^\W\d]{3}", " ".join(cells))
-    return (
-        not letters
-        and (decimals >= 2 or len(_numeric(cells)) >= 2)
-        and not re.search(r"\d[:/]\d|\d\.\d+\.\d+$", " ".join(cells))
-    )
+def _looks_like_data(cells: list[str], width: int) -> bool:
+    line, numbers = " ".join(cells), len(_numeric(cells))
+    if re.search(r"\d[:/]\d|\d\.\d+\.\d{4}$", line):  # a time or a date
+        return False
+    fractions = len(re.findall(r"\d[.,]\d", line))
+    if re.search(r"[^\W\d]{3}", line):  # a word
+        return fractions >= 2 and numbers >= width - 1
+    return fractions >= 2 or numbers >= 2
 
 
 def _names(line: str, separator: str | None, width: int, numeric: list[int], line_number: int) -> list[str] | None:
     """One name a cell, if this line is a header. NumPy's and CloudCompare's are written as comments."""
-    is_comment = line.lstrip().startswith(_COMMENTS)
+    is_comment = line.lstrip().startswith(COMMENTS)
     line = re.sub(r"^[\s#/%]*(columns?|fields?|format)\s*[:=]|^ *[#/%]+", "", fields.UNIT.sub("", line), flags=re.I)
     readings = [_cells(line, separator), re.split(r"[\s,;|]+", line.strip())]
     for cells in readings:

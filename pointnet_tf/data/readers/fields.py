@@ -14,7 +14,7 @@ Layout = tuple[str, ...]  # channel names and "skip", in the order of a file's c
 _LONGITUDES = ("lon", "long", "lng", "longitude")
 _HEIGHTS = ("elevation", "elev", "height", "altitude", "alt")
 # For each column of a channel, the names it goes by, best first, as `simplify` leaves them.
-_NAMES = {
+_NAMES: dict[str, list[tuple[str, ...]]] = {
     "xyz": [
         (
             "x",

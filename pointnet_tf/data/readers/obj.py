@@ -10,77 +10,68 @@ from pointnet_tf.data.readers import fields, polygons, text
 from pointnet_tf.data.readers.scan import Scan
 from pointnet_tf.data.readers.stack import Stack
 
-_AFTER_SLASH = re.compile(r"/\S*")  # of vertex/texture/normal, only the first matters
-_STATEMENT = re.compile(r"#.*|[A-Za-z_][\w.]*|\x1a|\0+|", re.ASCII)
+_AFTER_SLASH = re.compile(r"(?<=\d)/\S*")  # of vertex/texture/normal, only the first matters
+_KEYWORD = re.compile(r"#.*|[A-Za-z_]\w*|", re.ASCII)
+_USUAL = {"v ", "f ", "vn", "vt"}
 
 
 def read(file: IO[bytes], layout: fields.Layout) -> Scan:
     vertices, normals, triangles = Stack(), Stack(), Stack(np.int32)
     coloured = True
     with text.Lines(file) as lines:
-        for block in _statements(lines):
-            words = [line[:2] for line in block.lines]
-            kinds = set(words)
-            if "f " in kinds:
-                before = len(vertices) + np.cumsum([word == "v " for word in words])
-                triangles.add(_faces(_select(block, "f "), before[np.array(words) == "f "]), "triangles")
-            if "vn" in kinds and not len(triangles):  # a mesh takes its normals from its faces
-                normals.add(_select(block, "vn ").grid(3))
-            if "v " in kinds:
-                rows = _vertices(_select(block, "v "))
-                if coloured and rows.shape[1] == 3:  # colours count only if every vertex has one
+        for block, starts in _statements(lines):
+            if "f " in starts:
+                kinds = np.array(starts)
+                before = len(vertices) + np.cumsum(kinds == "v ")[kinds == "f "]
+                indices, sizes = _arguments(block, starts, "f ")
+                relative = indices + np.repeat(before, sizes)  # -1 is the last vertex before the face
+                triangles.add(polygons.triangulate(np.where(indices < 0, relative, indices - 1), sizes), "triangles")
+            if "vn" in starts and not len(triangles):  # a mesh takes its normals from its faces
+                normals.add(_leading(*_arguments(block, starts, "vn"), 3))
+            if "v " in starts:
+                values, widths = _arguments(block, starts, "v ")
+                if coloured and (widths < 6).any():  # colours count only if every vertex has one
                     coloured, vertices.array = False, vertices.array[:, :3].copy()
-                vertices.add(rows if coloured else rows[:, :3])
+                vertices.add(_leading(values, widths, 6 if coloured else 3))
     named = list(zip(("x", "y", "z", "red", "green", "blue"), vertices.array.T, strict=False))
     if len(normals) == len(vertices):
         named += zip(("nx", "ny", "nz"), normals.array.T, strict=True)
     return fields.from_named(named, triangles.array)
 
 
-def _statements(lines: text.Lines) -> Iterator[text.Block]:
-    """Blocks in which each statement is on one line, with one space after its keyword."""
+def _statements(lines: text.Lines) -> Iterator[tuple[text.Block, list[str]]]:
+    """Blocks with each statement on one line and a space after its keyword, and how each line starts."""
     carried = ""
     for block in lines:
-        for at, line in enumerate(block.lines):
-            if carried or "\\" in line or not line.startswith(("v ", "f ", "vn ", "vt ")):
-                line, carried = carried + line.strip(), ""
-                if line.endswith("\\") and line.split()[0] in ("v", "vn", "f", "l", "p"):
-                    line, carried = "", line[:-1] + " "
-                keyword, *rest = line.split(None, 1) or [""]
-                if not _STATEMENT.fullmatch(keyword) and not _is_name(keyword, rest):
-                    raise text.line_error(block.first + at, f"expected an OBJ statement, found {line[:40]!r}")
-                block.lines[at] = f"{keyword} {''.join(rest)}\n"
-        yield block
+        starts = [line[:2] for line in block.lines]
+        if carried or not _USUAL.issuperset(starts) or "\\" in "".join(block.lines):
+            for at, line in enumerate(block.lines):
+                if carried or "\\" in line or starts[at] not in _USUAL:
+                    keyword, *rest = (carried + line).split() or [""]
+                    carried = ""
+                    if keyword in ("v", "vn", "f", "l", "p") and line.rstrip().endswith("\\"):
+                        carried, keyword, rest = " ".join([keyword, *rest])[:-1] + " ", "", []
+                    # Free text is harmless. A vertex with a damaged keyword would shift every later index.
+                    if not _KEYWORD.fullmatch(keyword) and any(map(str.isdigit, line)):
+                        raise text.line_error(block.first + at, f"expected an OBJ statement, found {line[:40]!r}")
+                    block.lines[at] = " ".join([keyword, *rest, "\n"])
+                    starts[at] = block.lines[at][:2]
+        yield block, starts
 
 
-def _is_name(keyword: str, rest: list[str]) -> bool:
-    """Whether an odd line is free text, rather than a vertex or face with a damaged keyword."""
-    return not any(character.isdigit() for character in "".join([keyword, *rest]))
+def _arguments(block: text.Block, starts: list[str], kind: str) -> tuple[np.ndarray, np.ndarray]:
+    """The numbers of the statements of one kind, end to end, and how many each has."""
+    lines = [line[2:] if start == kind else "" for line, start in zip(block.lines, starts, strict=True)]
+    if kind == "f ":
+        lines = [_AFTER_SLASH.sub("", line) for line in lines]
+    values, widths = text.Block(block.first, lines).ragged()
+    # Some exporters write edges as faces of two vertices, but a last line that is unfinished too was cut.
+    least = 1 if kind == "f " and lines[-1][-1:] in ("", "\n") else 3
+    if len(widths) != starts.count(kind) or (widths < least).any():
+        short = (at for at, line in enumerate(lines) if starts[at] == kind and len(line.split("#")[0].split()) < least)
+        raise text.line_error(block.first + next(short, 0), f"expected three or more numbers after {kind.strip()}")
+    return values, widths
 
 
-def _select(block: text.Block, keyword: str) -> text.Block:
-    """The block with those statements' arguments alone, each on the line where it was."""
-    lines = [line[len(keyword) :] if line.startswith(keyword) else "" for line in block.lines]
-    if any(line.isspace() or not line for line, old in zip(lines, block.lines, strict=True) if old[:2] == keyword):
-        at = next(at for at, old in enumerate(block.lines) if old.strip() == keyword.strip())
-        raise text.line_error(block.first + at, f"{keyword.strip()} has no numbers after it")
-    return text.Block(block.first, lines)
-
-
-def _vertices(block: text.Block) -> np.ndarray:
-    """[rows, 6] if all have colours, else [rows, 3]."""
-    values, widths = block.ragged()
-    if (wrong := np.flatnonzero(widths < 3)).size:
-        raise block.error(wrong[0], f"expected x, y and z, found {widths[wrong[0]]} number(s)")
-    return values[(np.cumsum(widths) - widths)[:, None] + np.arange(6 if (widths >= 6).all() else 3)]
-
-
-def _faces(block: text.Block, vertices_before: np.ndarray) -> np.ndarray:
-    block = text.Block(block.first, [_AFTER_SLASH.sub("", line) if "/" in line else line for line in block.lines])
-    indices, sizes = block.ragged()
-    if len(sizes) != len(vertices_before):
-        raise text.line_error(block.first, "a face on this line or after it has no vertices")
-    if sizes[-1] < 3 and block.lines[-1][-1:] not in ("", "\n"):
-        raise block.error(len(sizes) - 1, "the file is cut short in the middle of a face")
-    relative = indices + np.repeat(vertices_before, sizes)  # -1 is the vertex before the face
-    return polygons.triangulate(np.where(indices < 0, relative, indices - 1), sizes)
+def _leading(values: np.ndarray, widths: np.ndarray, count: int) -> np.ndarray:
+    return values[(np.cumsum(widths) - widths)[:, None] + np.arange(count)]

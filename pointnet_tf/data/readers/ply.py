@@ -54,6 +54,8 @@ def read(file: IO[bytes], layout: fields.Layout) -> Scan:
         raise PointNetError("holds no points")
     triangles = None
     if "face" in found:
+        if not len(found["face"].sizes):
+            raise PointNetError(f"its faces have no list named {' or '.join(_INDICES)}")
         triangles = polygons.triangulate(found["face"].indices, found["face"].sizes)
     elif "tristrips" in found:
         triangles = _strip_triangles(found["tristrips"])
@@ -107,7 +109,7 @@ def _read_text(lines: text.Lines, element: Element) -> Values:
             else:
                 items, counts = block.lists(values, cursor, ends)
                 cursor += counts
-                if known.name in _INDICES:
+                if known.name.lower() in _INDICES:
                     indices.append(items)
                     sizes.append(counts)
             cursor += 1
@@ -195,7 +197,7 @@ def _read_uneven(file: IO[bytes], element: Element) -> Values:
 def _collect(element: Element, arrays: list[np.ndarray], lengths: dict[int, np.ndarray]) -> Values:
     columns = [(known.name, arrays[at]) for at, known in enumerate(element.properties) if at not in lengths]
     for at, sizes in lengths.items():
-        if element.properties[at].name in _INDICES:
+        if element.properties[at].name.lower() in _INDICES:
             return Values(columns, arrays[at].ravel(), sizes)
     return Values(columns)
 

@@ -13,7 +13,9 @@ from pointnet_tf.data.readers.stack import stacked
 from pointnet_tf.errors import PointNetError
 
 _LEICA_LAYOUTS = (("xyz", "intensity"), ("xyz", "intensity", "rgb"), ("xyz", "intensity", "rgb", "normal"))
-_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
+_LOOSER: dict[str | None, list[str | None]] = {"\t": [None], ", ": [","]}
+_DECIMAL_MARK = re.compile(r"[.,](?=[^.,]*$)")
+_MAYBE_GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 
 
 def read_pts(file: IO[bytes], layout: fields.Layout) -> Scan:
@@ -24,7 +26,7 @@ def read(file: IO[bytes], layout: fields.Layout, usual: Sequence[fields.Layout] 
     with text.Lines(file) as lines:
         head = lines.take()
         style = dialect.detect(head)
-        check_count(style.count or 0)
+        check_count(style.promised or 0)
         parser = _Parser(style)
         body = text.Block(head.first + style.start, head.lines[style.start :])
         table = stacked(map(parser.parse, chain([body], lines)), len(parser.used))
@@ -40,20 +42,20 @@ def read(file: IO[bytes], layout: fields.Layout, usual: Sequence[fields.Layout] 
 
 
 class _Parser:
-    """Turns blocks of lines into numbers, by NumPy where they are regular and cell by cell where they are not."""
+    """Turns blocks of lines into numbers, all at once where they are regular and cell by cell where they are not."""
 
     def __init__(self, style: dialect.Dialect) -> None:
         self.style = style
-        self.promised = style.count
+        self.promised = style.promised
+        self.marks: set[str] = set()
+        self.doubtful: tuple[int, str] | None = None
         self.used = style.numeric
         if style.names is not None:
             found = fields.locate(style.names)
             if len(found["xyz"]) < 3:
                 raise PointNetError(f"needs columns named x, y and z, and has {', '.join(style.names[:20])}")
             self.used = sorted({*found["xyz"], *(set(chain(*found.values())) & set(style.numeric))})
-        self.ignored = {
-            column: lambda cell: 0.0 for column in set(range(style.width)) - set(style.numeric) - set(self.used)
-        }
+        self.ignored = set(range(style.width)) - set(style.numeric) - set(self.used)
 
     def parse(self, block: text.Block) -> np.ndarray:
         separator, regular = self.style.separator, block
@@ -61,16 +63,15 @@ class _Parser:
         if separator == ", " and joined.count(",") == joined.count(", "):
             separator = ","
         if separator not in (",", ", ") and "," in joined and "." not in joined:
-            regular = text.Block(block.first, joined.replace(",", ".").split("\n"))
-        if separator != ", " and not (self.ignored and re.search(r"^\s*(#|//|%)", joined, re.MULTILINE)):
-            grid = regular.quick(delimiter=separator, quotechar='"', converters=self.ignored or None)
+            regular = text.Block(block.first, joined.replace(",", ".").splitlines(keepends=True))
+        if separator != ", " and not (0 in self.ignored and any(mark in joined for mark in dialect.COMMENTS)):
+            grid = regular.quick(separator, self.ignored)
             if grid is not None and grid.shape[1] == self.style.width:
                 return grid[:, self.used]
         return self._parse_slowly(block)
 
     def _parse_slowly(self, block: text.Block) -> np.ndarray:
         style, rows = self.style, []
-        has_point, doubtful = False, None
         for line_number, line in enumerate(block.lines, block.first):
             cells = dialect.split(line, style.separator)
             if not cells:
@@ -88,13 +89,14 @@ class _Parser:
                     continue  # files that were joined repeat their header
                 raise text.not_a_number(line_number, cells[self.used[row.index(None)]])
             rows.append(row)
-            has_point = has_point or any("." in cells[column] for column in self.used)
-            if ("," in line and style.separator != ",") or '"' in line:
-                grouped = (cells[column] for column in self.used if _THOUSANDS.fullmatch(cells[column]))
-                doubtful = doubtful or next(((line_number, cell) for cell in grouped), None)
-        if has_point and doubtful:
-            cause = f"the comma in {doubtful[1]!r} may mark thousands or decimals, as other cells have a point"
-            raise text.line_error(doubtful[0], f"{cause}; write the numbers without grouping")
+            for cell in (cells[column] for column in self.used):
+                if mark := _DECIMAL_MARK.search(cell):
+                    self.marks.add(mark[0])
+                    if self.doubtful is None and _MAYBE_GROUPED.fullmatch(cell):
+                        self.doubtful = line_number, cell
+        if len(self.marks) == 2 and self.doubtful:
+            cause = f"{self.doubtful[1]!r} may be thousands or a fraction, as the file has decimal points and commas"
+            raise text.line_error(self.doubtful[0], f"{cause}; write the numbers without grouping")
         return np.array(rows, np.float64).reshape(-1, len(self.used))
 
     def _fit(self, cells: list[str], line: str, line_number: int) -> list[str]:
@@ -103,7 +105,7 @@ class _Parser:
         filled = max((at + 1 for at, cell in enumerate(cells) if cell), default=0)
         if style.numeric[-1] < filled <= style.width:
             return (cells + [""] * style.width)[: style.width]
-        for separator in {"\t": [None], ", ": [","]}.get(style.separator or "", []):
+        for separator in _LOOSER.get(style.separator, []):
             if len(again := dialect.split(line, separator)) == style.width:
                 return again
         raise text.line_error(line_number, f"expected {style.width} values, found {filled}: {line.strip()[:60]!r}")

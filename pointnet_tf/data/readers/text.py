@@ -1,8 +1,9 @@
-"""Lines of numbers, parsed a block at a time by NumPy, with errors that name the line."""
+"""Lines of numbers, parsed a block at a time, with errors that name the line."""
 
 import io
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
+from contextlib import suppress
 from itertools import islice
 from typing import IO, Any, NamedTuple, Self
 
@@ -14,11 +15,17 @@ from pointnet_tf.errors import PointNetError
 
 _BLOCK_LINES = 16_384
 _LONGEST_LINE = 1 << 24
+# Thousands, where there can be no doubt: 1,234.5 and 1.234,5, or with a blank that does not break.
+_GROUPED = re.compile(
+    r"[+-]?\d{1,3}(((?P<mark>[.,])\d{3})((?P=mark)\d{3})*(?!(?P=mark))[.,]\d+|((?P<blank>[\xa0\u202f'])\d{3})+([.,]\d+)?)"
+)
 _MISSING = re.compile(r"|na|n/a|#n/a|null|none|[+-]?(1\.#(qnan|snan|ind|inf)0*|nan\(\w*\))", re.IGNORECASE)
 
 
 def number(cell: str) -> float | None:
     """The value of a cell, with a decimal point or comma. NaN if it is marked as missing, None if it is text."""
+    if grouped := _GROUPED.fullmatch(cell):
+        cell = cell.replace(grouped["mark"] or grouped["blank"], "")
     try:
         return None if "_" in cell else float(cell.replace(",", ".").replace("\N{MINUS SIGN}", "-"))
     except ValueError:
@@ -47,12 +54,18 @@ class Block(NamedTuple):
     def error(self, row: Any, cause: str) -> PointNetError:
         return line_error(next(islice(self.rows(), int(row), None))[0], cause)
 
-    def quick(self, **options: Any) -> np.ndarray | None:
-        """[rows, width] from NumPy's parser, or None where the lines need a closer look."""
+    def quick(self, separator: str | None = None, text_columns: Collection[int] = ()) -> np.ndarray | None:
+        """[rows, width] from a compiled parser, with 0 for text, or None where the lines need a closer look."""
         if next(self.rows(), None) is None:
             return None
         try:
-            return np.loadtxt(self.lines, ndmin=2, comments=None, **options)
+            if (
+                len(self.lines) >= _BLOCK_LINES and self.first > _BLOCK_LINES
+            ):  # a large file repays importing a parser that is five times faster
+                with suppress(ValueError):
+                    return _parse_with_arrow("".join(self.lines), separator, text_columns)
+            zeros: Any = dict.fromkeys(text_columns, lambda cell: 0.0) or None
+            return np.loadtxt(self.lines, ndmin=2, comments=None, delimiter=separator, quotechar='"', converters=zeros)
         except ValueError:
             return None
 
@@ -84,6 +97,31 @@ class Block(NamedTuple):
             raise self.error(wrong[0], "expected a count and then that many numbers")
         sizes = sizes.astype(np.intp)
         return values[polygons.spans(starts + 1, sizes)], sizes
+
+
+def _parse_with_arrow(content: str, separator: str | None, text_columns: Collection[int]) -> np.ndarray:
+    import pyarrow
+    from pyarrow import csv
+
+    content = content.lstrip("\n")
+    first = content[: content.find("\n")]
+    if separator is None and first != " ".join(first.split()):  # Arrow knows only single separators
+        content = content.replace("\t", " ")
+        while len(shorter := content.replace("  ", " ")) < len(content):
+            content = shorter
+        content = content.replace(" \n", "\n").replace("\n ", "\n").strip(" ")
+    names = [str(column) for column in range(len(first.split(separator)))]
+    numeric = [name for name in names if int(name) not in text_columns]
+    table = csv.read_csv(
+        pyarrow.py_buffer(content.encode()),
+        csv.ReadOptions(column_names=names, use_threads=False, block_size=1 << 30),
+        csv.ParseOptions(delimiter=separator or " "),
+        csv.ConvertOptions(column_types=dict.fromkeys(numeric, "float64"), include_columns=numeric, null_values=[]),
+    )
+    grid = np.zeros((table.num_rows, len(names)))
+    for name in numeric:
+        grid[:, int(name)] = np.from_dlpack(table[name].combine_chunks())
+    return grid
 
 
 class Lines:

@@ -1,0 +1,132 @@
+"""A table of points reads the same however it was saved."""
+
+import numpy as np
+import pytest
+from cloud_files import values, write_and_read
+
+from pointnet_tf.data import clouds
+from pointnet_tf.errors import PointNetError
+
+XYZ = np.round(np.random.default_rng(0).normal(size=(20, 3)) * 900, 3)
+
+
+def rows(form="{} {} {}", number="{:.3f}".format, points=XYZ):
+    return "".join(form.format(*map(number, row), i=index, n=index + 1) + "\n" for index, row in enumerate(points))
+
+
+def comma(value):
+    return f"{value:.3f}".replace(".", ",")
+
+
+CLEAN = {
+    separator: rows(separator.join(["{}"] * 3)) for separator in (" ", ",", ";", "\t", "|", ", ", "   ", "\t\t", " ; ")
+}
+TABLES = {
+    **{f"bare {separator!r}": body for separator, body in CLEAN.items()},
+    **{f"header {separator!r}": separator.join("XYZ") + "\n" + body for separator, body in CLEAN.items()},
+    **{f"decimal commas {gap!r}": rows(gap.join(["{}"] * 3), comma) for gap in (" ", ";", "\t", ", ")},
+    "quoted decimal commas": '"x","y","z"\n' + rows('"{}","{}","{}"', comma),
+    "thousands": rows('"{}","{}","{}"', "{:,.3f}".format),
+    "exponents": rows(number="{:+.8E}".format),
+    "BOM and CRLF": "\ufeff" + ("x,y,z\n" + CLEAN[","]).replace("\n", "\r\n"),
+    "CR": CLEAN[" "].replace("\n", "\r"),
+    "title": "Scan 12 of 2024, site 3\nExported 01.02.2024 10:30\n\nx;y;z\nm;m;m\n" + CLEAN[";"],
+    "title of the same width": "Scan 12 2024\n" + CLEAN[" "],
+    "Excel's title": "sep=,\nMy scan,,\n,,\nx,y,z\n" + CLEAN[","] + ",,\n,,\n",
+    "count": "20\n" + CLEAN[" "],
+    "two counted scans": f"5\n{rows(points=XYZ[:5])}15\n{rows(points=XYZ[5:])}",
+    "joined files": f"x y z\n{rows(points=XYZ[:5])}x y z\n{rows(points=XYZ[5:])}",
+    "CloudCompare": "//X,Y,Z\n20\n" + CLEAN[","],
+    "NumPy's header": "# origin 1.5 2.5 3.5\n# y x z\n" + rows("{1},{0},{2}"),
+    "units": "Y [m] X [m] Z [m]\n" + rows("{1} {0} {2}"),
+    "survey": "Point,Northing,Easting,Elevation,Code\n" + rows("P{n},{1},{0},{2},top of kerb"),
+    "index": rows("{i} {} {} {}"),
+    "index from one": rows("{n},{},{},{}"),
+    "index with a header": "id,x,y,z\n" + rows("{n},{},{},{}"),
+    "pandas": ",x,y,z\n" + rows("{i},{},{},{}"),
+    "pandas without names": ",0,1,2\n" + rows("{i},{},{},{}"),
+    "pandas without names or index": "0,1,2\n" + CLEAN[","],
+    "R": '"x" "y" "z"\n' + rows('"{n}" {} {} {}'),
+    "labels": rows("tree {} {} {} leaf"),
+    "times": "time,x,y,z\n" + rows("2024-01-02 10:30:{i},{},{},{}"),
+    "times between tabs": "time\tx\ty\tz\n" + rows("2024-01-02 10:30:{i}\t{}\t{}\t{}"),
+    "empty rows": "\n\n" + rows("{} {} {}\n  \n# note"),
+    "trailing separator": "x;y;z\n" + rows("{};{};{};"),
+    "indented": rows("  {}   {}\t{} "),
+    "transposed": "".join(" ".join(map(str, row)) + "\n" for row in XYZ.T),
+}
+
+
+@pytest.mark.parametrize("name", TABLES)
+def test_same_points(tmp_path, name):
+    np.testing.assert_array_equal(values(write_and_read(tmp_path, "a.csv", TABLES[name])), XYZ)
+
+
+@pytest.mark.parametrize("name", ["decimal commas ';'", "header ', '", "survey", "labels", "empty rows"])
+def test_same_points_in_a_long_file(tmp_path, name):
+    header, _, body = TABLES[name].partition("\n") if name in ("survey", "header ', '") else ("", "", TABLES[name])
+    np.testing.assert_array_equal(
+        values(write_and_read(tmp_path, "a.csv", f"{header}\n{body * 2000}")), np.tile(XYZ, (2000, 1))
+    )
+
+
+def test_text_in_another_encoding_is_harmless(tmp_path):
+    content = ("Höhe über NN\nx;y;z;Gelände\n" + rows("{};{};{};Böschung")).encode("cp1252")
+    np.testing.assert_array_equal(values(write_and_read(tmp_path, "a.csv", content)), XYZ)
+
+
+def test_missing_values_are_not_finite(tmp_path):
+    scan = write_and_read(tmp_path, "a.csv", CLEAN[","] + "1,,3\nNA,2,3\n1,2,1.#QNAN\n4,5,6\n")
+    assert scan.finite()[20:].tolist() == [False, False, False, True]
+
+
+def test_a_header_outranks_the_named_columns(tmp_path):
+    scan = write_and_read(
+        tmp_path, "a.txt", "nx ny nz B G R z y x Scalar_intensity\n0 0 1 3 2 1 6 5 4 9\n", ("xyz", "normal")
+    )
+    found = {name: values(scan, name)[0].tolist() for name in scan.channels}
+    assert found == {"xyz": [4, 5, 6], "rgb": [1, 2, 3], "normal": [0, 0, 1], "intensity": [9]}
+
+
+@pytest.mark.parametrize(
+    ("name", "form", "layout"),
+    [
+        ("a.xyz", "{} {} {} 10 20 30", ("xyz", "rgb")),
+        ("a.xyz", "10 20 30 {} {} {}", ("rgb", "xyz")),
+        ("a.xyz", "{i} {} {} {} 10 20 30", ("xyz", "rgb")),
+        ("a.xyz", "{} {} {} 10 20 30 255", ("xyz", "rgb")),
+        ("a.xyz", "{} {} {} 7 10 20 30", ("xyz", "skip", "rgb")),
+        ("a.pts", "{} {} {} -900 10 20 30", ("xyz", "rgb")),
+    ],
+)
+def test_named_columns(tmp_path, name, form, layout):
+    scan = write_and_read(tmp_path, name, rows(form), layout)
+    np.testing.assert_array_equal(values(scan), XYZ)
+    assert values(scan, "rgb").tolist() == [[10, 20, 30]] * 20
+
+
+def test_columns_that_stay_ambiguous_are_refused(tmp_path):
+    (tmp_path / "a.xyz").write_text(rows("{} {} {} 7 10 20 30"))
+    with pytest.raises(PointNetError, match=r"7 columns without names.*--channels"):
+        clouds.load_cloud(tmp_path / "a.xyz", 8, ("xyz", "rgb"))
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (CLEAN[" "] + "1.5 2.", "line 21: expected 3 values, found 2"),
+        ("1.5 2.5\n" + CLEAN[" "], "line 1: expected 3 values"),
+        ("about 1.5,2.5,3.5\n" + CLEAN[","], "line 1: expected a number, found 'about 1.5'"),
+        ("x,y,z\n" + rows("{},{},{}", comma), "line 1: the header has 3 names, and the rows have 6"),
+        ("x,y,intensity\n" + CLEAN[","], "needs columns named x, y and z"),
+        ("0.5;0.25;3\n1,234;0.5;2\n", "line 2: '1,234' may be thousands"),
+        ("21\n" + CLEAN[" "], "promises 21 points, and it holds 20"),
+        ("19\n" + CLEAN[" "], "says 19 points, and it holds 20"),
+        ("x y z\n", "no line of three or more numbers"),
+        (CLEAN[" "].encode("utf-16"), "UTF-16"),
+    ],
+    ids=range(10),
+)
+def test_refusals(tmp_path, content, message):
+    with pytest.raises(PointNetError, match=message):
+        write_and_read(tmp_path, "a.txt", content)
