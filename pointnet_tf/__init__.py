@@ -5,7 +5,10 @@ and C the number of values a point has (3 for xyz alone).
 """
 
 import importlib
+import sys
 from typing import Any
+
+from wrapt import when_imported
 
 __version__ = "0.1.0"
 __all__ = ["PointNetError", "feature_transform_net", "get_model", "input_transform_net", "load", "tf_util"]
@@ -26,3 +29,10 @@ def __getattr__(name: str) -> Any:
     if name in _HOMES:
         return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+@when_imported("keras")
+def _register_layers(_keras: object) -> None:
+    """Lets Keras load our .keras files after a bare `import pointnet_tf`, whichever of the two is imported first."""
+    if not any(f"{__name__}.{name}" in sys.modules for name in ("kernels", "layers", "transform_nets")):
+        importlib.import_module(f"{__name__}.models")  # else one of those is half imported, and is what asked for Keras
