@@ -1,0 +1,71 @@
+"""usage: pointnet-tf evaluate [flags]
+
+Scores a model on every test shape in --data_dir, and writes the results to --dump_dir."""
+
+import dataclasses
+from collections.abc import Sequence
+from contextlib import closing
+from pathlib import Path
+
+from absl import flags as absl_flags
+from absl.flags import FlagValues
+
+from pointnet_tf.cli import common, runtime
+from pointnet_tf.errors import PointNetError
+from pointnet_tf.spec import MODELS
+
+
+def define(flags: FlagValues) -> None:
+    common.data_dir(flags, "The shards to score on.")
+    common.model_path(flags, "log/model.ckpt")
+    absl_flags.DEFINE_string("dump_dir", "dump", "Where the results go.", flag_values=flags)
+    common.num_point(flags, None, "Points a shape. Unless given: as the model was trained, 1024 for the original's.")
+    text = "Shapes at a time. The results do not depend on it."
+    absl_flags.DEFINE_integer("batch_size", 4, text, lower_bound=1, flag_values=flags)
+    text = "Sum the logits over this many evenly spaced turns about the up axis."
+    absl_flags.DEFINE_integer("num_votes", 1, text, lower_bound=1, flag_values=flags)
+    absl_flags.DEFINE_boolean("visu", False, "Draw three views of each wrong shape.", flag_values=flags)
+    text = "A model knows its kind; if this is given, it must agree."
+    absl_flags.DEFINE_enum("model", "pointnet_cls", MODELS, text, flag_values=flags)
+    runtime.define(flags)
+
+
+def run(flags: FlagValues, arguments: Sequence[str]) -> None:
+    import numpy as np
+    from tqdm import tqdm
+
+    from pointnet_tf.data.shards import open_dataset
+    from pointnet_tf.data.store import CloudStore
+    from pointnet_tf.loading import read_model
+
+    common.no_arguments(arguments)
+    runtime.configure(flags)
+    dataset, folder = open_dataset(flags.data_dir, ["test"]), Path(flags.dump_dir).expanduser()
+    model = read_model(flags.model_path)
+    if flags["model"].present and flags.model != model.spec.model:
+        raise PointNetError(f"{flags.model_path} is a {model.spec.model}, but --model says {flags.model}")
+    spec = dataclasses.replace(model.spec, num_point=flags.num_point or model.spec.num_point)
+    if model.original:  # which is fed the shards as stored
+        spec = dataclasses.replace(spec, normalize="none")
+        dataset = dataclasses.replace(dataset, up_axis="y")
+
+    with closing(CloudStore(dataset, "test", spec, folder)) as store:
+        from pointnet_tf import dump
+        from pointnet_tf.evaluation import Evaluator, match_classes, namespace_line
+
+        labels, names = match_classes(model, dataset, store.labels)
+        folder.mkdir(parents=True, exist_ok=True)
+        with tqdm(total=len(store), unit="shape", leave=False, disable=None) as bar:
+            indices = np.arange(len(store))
+            scores = Evaluator(spec).score(model, store, indices, labels, flags.batch_size, flags.num_votes, bar.update)
+        protocol = {
+            **{name: flags[name].value for name in ("model_path", "data_dir", "num_votes")},
+            **{name: getattr(spec, name) for name in ("model", "num_point", "normalize")},
+            "split": "test",
+        }
+        log = [namespace_line({**flags.flag_values_dict(), "model": spec.model, "num_point": spec.num_point})]
+        log += dump.report(scores, names, protocol)
+        print("\n".join(log))
+        dump.write(folder, log, scores, names, protocol)
+        if flags.visu:
+            dump.draw_mistakes(folder, scores, names, store)

@@ -1,0 +1,80 @@
+"""usage: pointnet-tf train [flags]
+
+Trains PointNet on the shards in --data_dir, and writes the run to --log_dir.
+The same command again resumes it, and a higher --max_epoch continues it."""
+
+import dataclasses
+import shlex
+import signal
+import sys
+import typing
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+from absl import flags as absl_flags
+from absl.flags import FlagValues
+
+from pointnet_tf.cli import common, runtime
+from pointnet_tf.training.settings import RECIPES, Settings
+
+_DEFINE = {
+    bool: absl_flags.DEFINE_boolean,
+    int: absl_flags.DEFINE_integer,
+    float: absl_flags.DEFINE_float,
+    str: absl_flags.DEFINE_string,
+}
+
+
+def define(flags: FlagValues) -> None:
+    common.data_dir(flags, "The shards to train on.")
+    absl_flags.DEFINE_string("log_dir", "log", "The run folder.", flag_values=flags)
+    text = "paper: the original's setup. fast: a short schedule that scales with the data. Flags override a recipe."
+    absl_flags.DEFINE_enum("recipe", "paper", list(RECIPES), text, flag_values=flags)
+    common.overwrite(flags, "Discard the run in --log_dir and start again.")
+    runtime.define(flags)
+    for field in dataclasses.fields(Settings):
+        name, default, text = field.name, typing.cast(typing.Any, field.default), field.metadata["help"]
+        if field.metadata["choices"]:
+            absl_flags.DEFINE_enum(name, default, field.metadata["choices"], text, flag_values=flags)
+        else:
+            kind = next(iter(typing.get_args(field.type)), field.type)
+            _DEFINE[kind](name, default, text, flag_values=flags)  # type: ignore[index, operator]
+
+
+def run(flags: FlagValues, arguments: Sequence[str]) -> int:
+    from pointnet_tf.training.plan import make_plan
+    from pointnet_tf.training.run_folder import RunFolder
+
+    common.no_arguments(arguments)
+    runtime.configure(flags)
+    given = {field.name: flags[field.name].value for field in dataclasses.fields(Settings) if flags[field.name].present}
+    folder = RunFolder(Path(flags.log_dir).expanduser())
+    with closing(make_plan(Path(flags.data_dir), folder.path, flags.recipe, given)) as plan, folder.locked():
+        folder.admit(plan.config(), flags.overwrite)
+        with _caught_signals() as caught:
+            from pointnet_tf.training.loop import Trainer
+
+            if Trainer(plan, folder, lambda: bool(caught)).run():
+                return 0
+    again = [flags[name].serialize() for name in flags if flags[name].present and name != "overwrite"]
+    print(f"Stopped and saved. To resume:\n  {shlex.join(['pointnet-tf', 'train', *again])}", file=sys.stderr)
+    return 128 + caught[0]
+
+
+@contextmanager
+def _caught_signals() -> Iterator[list[int]]:
+    """Collects Ctrl-C and SIGTERM, so that the loop can stop between steps. A second Ctrl-C stops at once."""
+    caught: list[int] = []
+
+    def catch(number: int, _frame: object) -> None:
+        if caught and number == signal.SIGINT:
+            raise KeyboardInterrupt
+        caught.append(number)
+
+    before = {number: signal.signal(number, catch) for number in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        yield caught
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)

@@ -1,0 +1,67 @@
+"""Random changes to a batch of clouds [B, N, C] that are normalised, with y up."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from pointnet_tf import geometry
+
+ROTATIONS = ("none", "up", "quarter", "so3")
+JITTER_CLIP = 5  # in standard deviations: the original's 0.05 at 0.01
+
+
+@dataclass(frozen=True)
+class Augmentation:
+    """The flags of the same names describe each field."""
+
+    rotation: str = "none"
+    mirror: bool = False
+    scale: float = 1.0
+    shift: float = 0.0
+    jitter: float = 0.0
+    point_dropout: float = 0.0
+    outliers: float = 0.0
+
+    def __call__(self, clouds: np.ndarray, channels: Sequence[str], rng: np.random.Generator) -> np.ndarray:
+        """Returns a changed copy."""
+        batch, count, _ = clouds.shape
+        clouds = clouds.copy()
+        if self.point_dropout:  # a dropped point becomes a repeat of a kept one, which the max cannot see
+            order = rng.permuted(np.tile(np.arange(count), (batch, 1)), axis=1)
+            kept = np.ceil(count * (1 - rng.uniform(0, self.point_dropout, (batch, 1)))).astype(int)
+            clouds = np.take_along_axis(clouds, np.take_along_axis(order, np.arange(count) % kept, 1)[..., None], 1)
+        if self.outliers:
+            replaced = rng.random((batch, count)) < rng.uniform(0, self.outliers, (batch, 1))
+            clouds[replaced, :3] = in_unit_ball(rng, int(replaced.sum()))
+        if self.mirror or self.scale != 1:  # before turning, so that a stretch follows the shape's own axes
+            stretch = self.scale ** rng.uniform(-1, 1, (batch, 1, 3))
+            stretch[..., 0] *= rng.choice([-1, 1], (batch, 1)) if self.mirror else 1
+            clouds[..., :3] *= stretch.astype(np.float32)
+            if span := geometry.columns(channels).get("normal"):
+                normals = clouds[..., span] / stretch
+                clouds[..., span] = normals / np.maximum(np.linalg.norm(normals, axis=-1, keepdims=True), 1e-12)
+        if self.rotation != "none":
+            clouds = geometry.turn(clouds, random_rotations(self.rotation, batch, rng), channels)
+        if self.shift:
+            clouds[..., :3] += rng.uniform(-self.shift, self.shift, (batch, 1, 3)).astype(np.float32)
+        if self.jitter:
+            noise = rng.standard_normal((batch, count, 3), np.float32)
+            clouds[..., :3] += self.jitter * noise.clip(-JITTER_CLIP, JITTER_CLIP)
+        return clouds
+
+
+def random_rotations(kind: str, count: int, rng: np.random.Generator) -> np.ndarray:
+    """[count, 3, 3], uniform over the turns about y (`up`), the quarter turns about y, or all rotations (`so3`)."""
+    if kind == "so3":
+        q, r = np.linalg.qr(rng.standard_normal((count, 3, 3)))
+        q = q * np.sign(np.diagonal(r, axis1=1, axis2=2))[:, None, :]  # QR's own signs are not uniform
+        return (q * np.linalg.det(q)[:, None, None]).astype(np.float32)
+    turns = rng.integers(0, 4, count) / 4 if kind == "quarter" else rng.random(count)
+    return geometry.rotation_about_y(2 * np.pi * turns)
+
+
+def in_unit_ball(rng: np.random.Generator, count: int) -> np.ndarray:
+    """[count, 3] uniform points."""
+    directions = rng.standard_normal((count, 3))
+    return directions / np.linalg.norm(directions, axis=1, keepdims=True) * rng.random((count, 1)) ** (1 / 3)

@@ -1,0 +1,65 @@
+"""Training batches. Each is a function of (seed, epoch, step) alone, so a resumed run meets the same ones."""
+
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+
+import numpy as np
+
+from pointnet_tf.data.augment import Augmentation
+from pointnet_tf.data.store import CloudStore
+from pointnet_tf.errors import PointNetError
+
+Batch = tuple[np.ndarray, np.ndarray]  # clouds [B, N, C] float32, labels [B] int32
+
+_SPLIT, _SHUFFLE, _AUGMENT = range(3)  # independent random streams
+
+
+def hold_out(labels: np.ndarray, fraction: float, seed: int) -> tuple[np.ndarray, np.ndarray]:
+    """Sorted indices for training and for validation, with that share of each class held out, but never all of one."""
+    rng = np.random.default_rng([seed, _SPLIT])
+    held = np.zeros(len(labels), bool)
+    for label in np.unique(labels) if fraction else ():
+        members = rng.permutation(np.flatnonzero(labels == label))
+        held[members[: min(max(round(fraction * len(members)), 1), len(members) - 1)]] = True
+    if fraction and not held.any():
+        raise PointNetError("--val_fraction leaves the validation split empty: every class has only one training shape")
+    return np.flatnonzero(~held), np.flatnonzero(held)
+
+
+@dataclass(frozen=True)
+class Batches:
+    """Shuffled, augmented batches of the shapes `indices` in `store`.
+
+    All have one size. The last of an epoch is filled up from the epoch's first shapes, so no shape is left out, batch
+    norm never sees a handful, and nothing is compiled twice.
+    """
+
+    store: CloudStore
+    indices: np.ndarray
+    size: int
+    channels: tuple[str, ...]
+    augmentation: Augmentation
+    seed: int
+
+    def __len__(self) -> int:
+        return -(-len(self.indices) // self.size)
+
+    def epoch(self, epoch: int, num_point: int, first_step: int = 0) -> Iterator[Batch]:
+        """Makes each batch while the one before is in use. Fewer points than stored are a random subset."""
+        order = np.random.default_rng([self.seed, _SHUFFLE, epoch]).permutation(self.indices)
+        order = np.resize(order, (len(self), self.size))
+
+        def make(step: int) -> Batch:
+            rng = np.random.default_rng([self.seed, _AUGMENT, epoch, step])
+            clouds = self.store.read(order[step])
+            if num_point < clouds.shape[1]:
+                clouds = np.stack([cloud[rng.choice(len(cloud), num_point, replace=False)] for cloud in clouds])
+            return self.augmentation(clouds, self.channels, rng), self.store.labels[order[step]].astype(np.int32)
+
+        with ThreadPoolExecutor(1) as pool:
+            coming = None
+            for step in range(first_step, len(self)):
+                batch = coming.result() if coming else make(step)
+                coming = pool.submit(make, step + 1) if step + 1 < len(self) else None
+                yield batch

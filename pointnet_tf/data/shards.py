@@ -1,0 +1,214 @@
+"""Finding a set of HDF5 shards, and reading it with every check that can name a bad file."""
+
+import json
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path, PureWindowsPath
+
+import h5py
+import numpy as np
+
+from pointnet_tf import geometry
+from pointnet_tf.data.names import NAMES_FILE, read_class_names, read_lines
+from pointnet_tf.errors import PointNetError
+from pointnet_tf.spec import numbered_classes
+
+FORMAT_VERSION = 1
+MAX_UNNAMED_CLASSES = 10_000
+_BLOCK_VALUES = 2**21  # read at a time
+
+_HOW_TO_GET_DATA = """Make some with one of:
+  pointnet-tf prepare demo --data_dir {0}         generated shapes, no network
+  pointnet-tf prepare my_scans/ --data_dir {0}    your own files, a folder per class
+  pointnet-tf prepare modelnet40 --data_dir {0}   downloads the official shards"""
+
+
+@dataclass(frozen=True)
+class Shard:
+    path: Path
+    labels: np.ndarray  # [S] int64
+    points: int
+    width: int
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """The shards of a `--data_dir`. `channels`, `up_axis` and `class_names` are None where nothing records them."""
+
+    path: Path
+    splits: dict[str, list[Shard]]
+    class_names: tuple[str, ...] | None
+    channels: tuple[str, ...] | None = None
+    up_axis: str | None = None
+    normalize: str = "none"
+
+    def shards(self, split: str) -> list[Shard]:
+        shards = [shard for shard in self.splits[split] if len(shard.labels)]
+        if not shards:
+            raise PointNetError(f"{self.path}: the {split} split is empty; expected shapes listed in {split}_files.txt")
+        return shards
+
+    def labels(self, split: str) -> np.ndarray:
+        return np.concatenate([shard.labels for shard in self.shards(split)])
+
+    def names(self) -> tuple[str, ...]:
+        """The class names, or numbers up to the highest label."""
+        labels = [shard.labels.max(initial=0) for shards in self.splits.values() for shard in shards]
+        return self.class_names or numbered_classes(max(labels) + 1)
+
+    def all_channels(self) -> tuple[str, ...]:
+        """What to train on when the user does not say."""
+        shard = self.shards("train")[0]
+        if not self.channels and shard.width != 3:
+            raise PointNetError(
+                f"{shard.path}: `data` has {shard.width} values a point and nothing says what they are. "
+                "Name them with --channels, such as xyz,normal or xyz,rgb, or use --channels xyz for the first three"
+            )
+        return self.channels or ("xyz",)
+
+    def blocks(self, split: str, num_point: int, channels: Sequence[str]) -> Iterator[np.ndarray]:
+        """The first `num_point` points of each shape in order, as finite float64 blocks [S, num_point, C].
+
+        Where the set does not record its channels, `channels` also names its columns.
+        """
+        for shard in self.shards(split):
+            if num_point > shard.points:
+                raise PointNetError(
+                    f"{shard.path}: {num_point} points a shape were asked for, but it stores {shard.points}; "
+                    f"use --num_point {shard.points} or fewer"
+                )
+        for shard in self.shards(split):
+            with _opened(shard.path) as file:
+                sources = self._locate(file, shard, channels)
+                step = max(1, _BLOCK_VALUES // (num_point * shard.width))
+                for start in range(0, len(shard.labels), step):
+                    stored = {key: file[key][start : start + step, :num_point] for key in {key for key, _ in sources}}
+                    block = np.concatenate([stored[key][..., span] for key, span in sources], axis=-1, dtype=np.float64)
+                    bad = np.flatnonzero(~(np.abs(block) <= np.finfo(np.float32).max).all(axis=(1, 2)))
+                    if len(bad):
+                        raise PointNetError(f"{shard.path}: shape {start + bad[0]} has a NaN or infinite value")
+                    yield block
+
+    def _locate(self, file: h5py.File, shard: Shard, channels: Sequence[str]) -> list[tuple[str, slice]]:
+        """The key and the columns of each channel, xyz first."""
+        stored = self.channels or (("xyz",) if shard.width == 3 else channels)
+        if geometry.width(stored) != shard.width and (self.channels or tuple(channels) != ("xyz",)):
+            raise PointNetError(
+                f"{shard.path}: {','.join(stored)} is {geometry.width(stored)} values a point, but it has {shard.width}"
+            )
+        places = {name: ("data", span) for name, span in geometry.columns(stored).items()}
+        if getattr(file.get("normal"), "shape", None) == (len(shard.labels), shard.points, 3):
+            places.setdefault("normal", ("normal", slice(3)))  # the official shards keep them apart
+        if missing := [name for name in channels if name not in places]:
+            raise PointNetError(f"{shard.path}: the channel {missing[0]} is needed, but it has only {','.join(places)}")
+        return [places[name] for name in geometry.xyz_first(channels)]
+
+
+def open_dataset(data_dir: str | Path, splits: Sequence[str] = ("train", "test")) -> Dataset:
+    """Finds the shards and checks their keys, shapes and labels. Points are checked as `Dataset.blocks` reads them.
+
+    `data_dir` is a folder, or one shard of a train and test pair, which picks it among ScanObjectNN's variants.
+    """
+    path = Path(data_dir).expanduser()
+    folder = path.parent if path.is_file() else path
+    files = {split: _pair(path, split) if path.is_file() else _find(folder, split) for split in splits}
+    if not any(files.values()) and not any((folder / f"{split}_files.txt").exists() for split in splits):
+        found = "holds no shards" if path.exists() else "does not exist"
+        if path.is_dir() and any(path.glob("*.h5")):
+            found = f"has .h5 files, but no {splits[0]}_files.txt and none with {splits[0]} in its name"
+        raise PointNetError(f"{path} {found}. {_HOW_TO_GET_DATA.format(path)}")
+    names = read_class_names(folder / NAMES_FILE) if (folder / NAMES_FILE).exists() else None
+    description = _read_description(folder / "dataset.json")
+    shards = {split: [_check(file, names) for file in files[split]] for split in splits}
+    every = [shard for split in shards.values() for shard in split]
+    for shard in every:
+        if shard.width != every[0].width:
+            raise PointNetError(f"{shard.path}: {shard.width} values a point, but {every[0].path} has {every[0].width}")
+    return Dataset(path, shards, names, **description)
+
+
+def _find(folder: Path, split: str) -> list[Path]:
+    listing = folder / f"{split}_files.txt"
+    if listing.exists():
+        return [_listed(listing, entry) for entry in read_lines(listing)]
+    files = [file for file in folder.glob("*.h5") if split in file.name.lower() and not file.name.startswith(".")]
+    files.sort(key=lambda file: re.sub(r"\d+", lambda digits: digits[0].zfill(12), file.name))
+    if len(files) > 1 and all("_objectdataset" in file.name for file in files):
+        raise PointNetError(
+            f"{folder} holds several variants of ScanObjectNN, which must not be mixed. Pick one:\n"
+            + "\n".join(f"  --data_dir {file}" for file in files)
+        )
+    return files
+
+
+def _pair(shard: Path, split: str) -> list[Path]:
+    """The file of `split` whose name differs from that of `shard` in the split alone."""
+    words = ("train", "training") if split == "train" else ("test",)
+    files = (shard.with_name(re.sub(r"training|train|test", word, shard.name, count=1)) for word in words)
+    return [file for file in files if split in file.name and file.is_file()][:1]
+
+
+def _listed(listing: Path, entry: str) -> Path:
+    """Entries are often relative to a root that has since moved, so the longest tail found beside the list counts."""
+    parts = PureWindowsPath(entry).parts  # splits at both kinds of slash
+    beside = [listing.parent.joinpath(*parts[start:]) for start in range(len(parts)) if not parts[start].endswith("\\")]
+    for candidate in [*beside, Path(entry.replace("\\", "/"))]:
+        if candidate.is_file():
+            return candidate
+    raise PointNetError(f"{listing} lists {entry}, but there is no such file beside it")
+
+
+def _read_description(path: Path) -> dict:
+    """What `prepare` recorded. Other people's shards have no such file."""
+    if not path.exists():
+        return {}
+    try:
+        described = json.loads(path.read_bytes())
+        if described["format_version"] > FORMAT_VERSION:
+            raise PointNetError(
+                f"format version {described['format_version']} is newer than this pointnet-tf's {FORMAT_VERSION}; upgrade"
+            )
+        if described["up_axis"] not in geometry.UP_AXES or described["normalize"] not in geometry.NORMALIZATIONS:
+            raise PointNetError("up_axis or normalize has an unknown value")
+        channels = geometry.parse_channels(described["channels"])
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
+        raise PointNetError(f"{path}: cannot be used as the description of these shards: {error}") from error
+    return {"channels": channels, "up_axis": described["up_axis"], "normalize": described["normalize"]}
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[h5py.File]:
+    try:
+        with h5py.File(path, "r", locking=False) as file:
+            yield file
+    except PointNetError:
+        raise
+    except (OSError, RuntimeError, KeyError, ValueError, TypeError, MemoryError) as error:
+        raise PointNetError(f"{path}: not a readable HDF5 file ({error})") from error
+
+
+def _check(path: Path, names: Sequence[str] | None) -> Shard:
+    with _opened(path) as file:
+        for key in ("data", "label"):
+            if not isinstance(file.get(key), h5py.Dataset):
+                raise PointNetError(f"{path}: expected an array `{key}`; it has {', '.join(map(str, file)) or 'none'}")
+            if file[key].dtype.kind not in "iuf":
+                raise PointNetError(f"{path}: expected numbers in `{key}`, found {file[key].dtype}")
+        shape = file["data"].shape
+        if len(shape) != 3 or not 3 <= shape[2] <= 32:
+            raise PointNetError(f"{path}: expected `data` as [shapes, points, 3 to 32 values], found {list(shape)}")
+        if file["label"].shape not in ((shape[0],), (shape[0], 1)):
+            raise PointNetError(
+                f"{path}: expected one `label` for each of {shape[0]} shapes, found {list(file['label'].shape)}"
+            )
+        labels = file["label"][()].reshape(-1)
+    count = len(names) if names else MAX_UNNAMED_CLASSES
+    bad = np.flatnonzero(~((labels >= 0) & (labels < count) & (labels == np.round(labels))))
+    if len(bad):
+        reason = f", as {NAMES_FILE} has {count} names" if names else ""
+        raise PointNetError(
+            f"{path}: shape {bad[0]} has label {labels[bad[0]]}; expected a whole number from 0 to {count - 1}{reason}"
+        )
+    return Shard(path, labels.astype(np.int64), shape[1], shape[2])

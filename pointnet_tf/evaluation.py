@@ -1,0 +1,122 @@
+"""Scoring a model on a split: the one evaluator, behind `evaluate` and each epoch of `train`."""
+
+import dataclasses
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+
+import keras
+import numpy as np
+from keras import ops
+
+from pointnet_tf import backend, geometry, inference, kernels
+from pointnet_tf.data.shards import Dataset
+from pointnet_tf.data.store import CloudStore
+from pointnet_tf.errors import PointNetError
+from pointnet_tf.geometry import Array
+from pointnet_tf.spec import ModelSpec, numbered_classes
+from pointnet_tf.transform_nets import orthogonality_penalty
+from pointnet_tf.weights import StoredModel
+
+
+@dataclass(frozen=True)
+class Scores:
+    """The outcome for each of S shapes."""
+
+    labels: np.ndarray
+    predictions: np.ndarray
+    loss: float
+    num_classes: int
+
+    @property
+    def accuracy(self) -> float:
+        return float(np.mean(self.labels == self.predictions))
+
+    @property
+    def confusion(self) -> np.ndarray:
+        """Counts by [true class, predicted class]."""
+        cells = self.labels * self.num_classes + self.predictions
+        return np.bincount(cells, minlength=self.num_classes**2).reshape(self.num_classes, -1)
+
+    @property
+    def by_class(self) -> dict[int, tuple[float, int]]:
+        """Accuracy and count, for the classes that have shapes."""
+        counts, right = np.bincount(self.labels), np.bincount(self.labels, self.labels == self.predictions)
+        return {int(label): (right[label] / counts[label], int(counts[label])) for label in np.flatnonzero(counts)}
+
+    @property
+    def class_accuracy(self) -> float:
+        return float(np.mean([accuracy for accuracy, _ in self.by_class.values()]))
+
+    def summary(self) -> list[str]:
+        """The original's three lines."""
+        return [
+            f"eval mean loss: {self.loss:f}",
+            f"eval accuracy: {self.accuracy:f}",
+            f"eval avg class acc: {self.class_accuracy:f}",
+        ]
+
+
+class Evaluator:
+    """Compiles the folded network once, for any weights of one spec."""
+
+    def __init__(self, spec: ModelSpec) -> None:
+        self.spec = spec = dataclasses.replace(spec, normalize="none", up_axis="y")  # the store has done both
+        weights = {"input_transform": spec.input_reg_weight, "feature_transform": spec.reg_weight}
+
+        def run(folded: inference.Folded, clouds: Array) -> tuple[Array, Array]:
+            outputs = inference.forward(spec, folded, clouds, ops, kernels.max_product)
+            penalties = (weights[name] * orthogonality_penalty(outputs[name]) for name in weights if name in outputs)
+            return outputs["logits"], sum(penalties, ops.zeros_like(outputs["logits"][:, 0]))
+
+        self._run = backend.jit(run)
+
+    def score(
+        self,
+        model: StoredModel,
+        store: CloudStore,
+        indices: np.ndarray,
+        labels: np.ndarray,
+        batch_size: int,
+        num_votes: int = 1,
+        on_batch: Callable[[int], object] = lambda count: None,
+    ) -> Scores:
+        """Scores each of the shapes `indices` once, against `labels` in the model's numbering.
+
+        Votes are logits summed over evenly spaced turns about the up axis. The loss is the mean over the votes.
+        `on_batch` is told of each batch's size.
+        """
+        folded = keras.tree.map_structure(ops.convert_to_tensor, inference.fold(model.weights))
+        turns = geometry.rotation_about_y(2 * np.pi * np.arange(num_votes) / num_votes)
+        size = min(batch_size, len(indices))
+        predictions, loss = np.empty(len(indices), np.int64), 0.0
+        for start in range(0, len(indices), size):
+            truth = labels[start : start + size]
+            clouds = store.read(np.resize(indices[start : start + size], size))  # one shape, so one compilation
+            votes = [self._run(folded, geometry.turn(clouds, turn, self.spec.channels)) for turn in turns]
+            logits, penalties = (np.array(part, np.float64)[:, : len(truth)] for part in zip(*votes, strict=True))
+            predictions[start : start + size] = logits.sum(axis=0).argmax(axis=-1)
+            losses = np.logaddexp.reduce(logits, axis=-1) - logits[:, np.arange(len(truth)), truth] + penalties
+            loss += losses.mean(axis=0).sum()
+            on_batch(len(truth))
+        return Scores(labels, predictions, float(loss / len(indices)), len(self.spec.class_names))
+
+
+def match_classes(model: StoredModel, dataset: Dataset, labels: np.ndarray) -> tuple[np.ndarray, Sequence[str]]:
+    """The labels in the model's numbering, and the names to report under.
+
+    Classes are matched by name. They are matched by number only when the shards or the model have no names.
+    """
+    ours, theirs = model.spec.class_names, dataset.class_names
+    if theirs is None or model.original or (ours == numbered_classes(len(ours)) and not set(theirs) <= set(ours)):
+        if labels.max() >= len(ours):
+            raise PointNetError(f"{dataset.path} has the label {labels.max()}, but the model has {len(ours)} classes")
+        return labels, (*theirs, *numbered_classes(len(ours))[len(theirs) :])[: len(ours)] if theirs else ours
+    numbers = np.array([ours.index(name) if name in ours else -1 for name in theirs])
+    if unknown := [theirs[label] for label in np.unique(labels) if numbers[label] < 0]:
+        raise PointNetError(f"{dataset.path} has classes that the model does not: {', '.join(unknown)}")
+    return numbers[labels], ours
+
+
+def namespace_line(flags: Mapping[str, object]) -> str:
+    """The first line of the original's logs."""
+    return f"Namespace({', '.join(f'{name}={value!r}' for name, value in sorted(flags.items()))})"

@@ -1,0 +1,1 @@
+"""The pictures that commands write, one kind a module."""

@@ -1,0 +1,197 @@
+"""The training loop."""
+
+import math
+import sys
+import time
+from collections.abc import Callable
+from importlib import metadata
+
+import keras
+import numpy as np
+from tqdm import tqdm
+
+from pointnet_tf import __version__, atomic, backend
+from pointnet_tf.errors import PointNetError
+from pointnet_tf.evaluation import Evaluator, namespace_line
+from pointnet_tf.loading import MODEL_FILE
+from pointnet_tf.models import get_model
+from pointnet_tf.training import schedules
+from pointnet_tf.training.plan import Plan
+from pointnet_tf.training.run_folder import Progress, RunFolder
+from pointnet_tf.training.step import Step
+from pointnet_tf.training.summaries import Summaries
+from pointnet_tf.training.transfer import transfer
+from pointnet_tf.weights import StoredModel
+
+EVAL_BATCH_SIZE = 32
+
+
+class _Stopped(Exception):
+    pass
+
+
+class Trainer:
+    """Carries out a plan in a run folder that the caller has locked and admitted it to."""
+
+    def __init__(self, plan: Plan, folder: RunFolder, stop_requested: Callable[[], bool] = lambda: False) -> None:
+        self.plan, self.folder, self.stop_requested = plan, folder, stop_requested
+        settings = plan.settings
+        assert settings.decay_step
+        self.bn_decay = settings.bn_decay
+        if self.bn_decay is None:
+            self.bn_decay = schedules.BatchNormDecay(settings.decay_step, plan.batches.size)
+        keras.utils.set_random_seed(settings.seed)
+        keras.config.set_dtype_policy(settings.precision)
+        self.model = get_model(bn_decay=self.bn_decay, **vars(plan.spec))
+        self.step = Step(self.model, settings)
+        self.evaluator = Evaluator(plan.spec)
+        self.progress = Progress()
+
+    def run(self) -> bool:
+        """Trains to `max_epoch` and exports. Returns False if it was asked to stop first, and has saved."""
+        self._start()
+        settings, per_epoch = self.plan.settings, len(self.plan.batches)
+        summaries = Summaries(self.folder)
+        for metrics in self.progress.metrics:
+            summaries.add(metrics)
+        total, done = settings.max_epoch * per_epoch, self._steps_done()
+        with tqdm(total=total, initial=done, unit="step", smoothing=0.01, leave=False, disable=None) as bar:
+            try:
+                while self.progress.epoch < settings.max_epoch:
+                    bar.set_description(f"epoch {self.progress.epoch + 1}/{settings.max_epoch}")
+                    self._train_epoch(bar)
+                    self._finish_epoch()
+                    summaries.add(self.progress.metrics[-1])
+                    if bar.disable:
+                        self._note_time_left()
+            except _Stopped:
+                self._save()
+                return False
+        self._export()
+        return True
+
+    def _start(self) -> None:
+        plan = self.plan
+        if saved := self.folder.restore(_note):
+            state, self.progress = saved
+            if self._steps_done() > plan.settings.max_epoch * len(plan.batches):
+                raise PointNetError(
+                    f"{self.folder.path} is already past --max_epoch {plan.settings.max_epoch}, "
+                    f"with {self.progress.epoch} epochs done. Give a higher one, or another --log_dir."
+                )
+            self.step.restore(state)
+            self.folder.publish(self.progress)
+            if self.progress.epoch and not self.progress.steps:
+                self._save_model()  # a kill may have come between the checkpoint and this file
+            _note(f"Resuming {self.folder.path} after {self.progress.epoch} epochs and {self.progress.steps} steps.")
+        else:
+            self._log(namespace_line({**vars(plan.settings), "log_dir": str(self.folder.path)}))
+            if plan.initial:
+                _note(f"Starting from {plan.settings.init_from}; {transfer(plan.initial, self.model)}.")
+        libraries = {name: metadata.version(name) for name in ("keras", "numpy")}
+        libraries[keras.backend.backend()] = sys.modules[keras.backend.backend()].__version__
+        self.folder.write_config({**plan.config(), "versions": {"pointnet_tf": __version__, **libraries}})
+        _note(
+            f"{len(plan.batches.indices)} training shapes in {len(plan.spec.class_names)} classes; "
+            f"each epoch is scored on {len(plan.eval_indices)} {plan.eval_split} shapes. The first step compiles."
+        )
+
+    def _train_epoch(self, bar: tqdm) -> None:
+        progress, batches = self.progress, self.plan.batches
+        clock = time.perf_counter()
+        for clouds, labels in batches.epoch(
+            progress.epoch, self.plan.settings.points_in(progress.epoch), progress.steps
+        ):
+            self._check_stop()
+            loss, correct = self.step(clouds, labels, self._rate(self._steps_done()))
+            if not math.isfinite(loss):
+                raise self._diverged(f"the loss is {loss}")
+            progress.steps += 1
+            progress.loss += loss
+            progress.correct += correct
+            progress.seconds -= clock - (clock := time.perf_counter())
+            bar.set_postfix_str(f"loss {progress.loss / progress.steps:.3f}", refresh=False)
+            bar.update()
+
+    def _finish_epoch(self) -> None:
+        plan, progress, started = self.plan, self.progress, time.perf_counter()
+        scores = self.evaluator.score(
+            StoredModel.from_keras(self.model),
+            plan.eval_store,
+            plan.eval_indices,
+            plan.eval_store.labels[plan.eval_indices],
+            EVAL_BATCH_SIZE,
+            on_batch=lambda _: self._check_stop(),
+        )
+        if not math.isfinite(scores.loss):
+            raise self._diverged(f"the {plan.eval_split} loss is {scores.loss}")
+        last_step = self._steps_done() - 1
+        metrics = {
+            "epoch": progress.epoch,
+            "loss": progress.loss / progress.steps,
+            "accuracy": progress.correct / (progress.steps * plan.batches.size),
+            "eval_loss": scores.loss,
+            "eval_accuracy": scores.accuracy,
+            "eval_class_accuracy": scores.class_accuracy,
+            "learning_rate": self._rate(last_step),
+            "bn_decay": round(float(self.bn_decay(last_step) if callable(self.bn_decay) else self.bn_decay), 7),
+            "seconds": round(progress.seconds + time.perf_counter() - started, 3),
+        }
+        self._log(f"**** EPOCH {progress.epoch:03d} ****", "----0-----")
+        self._log(f"mean loss: {metrics['loss']:f}", f"accuracy: {metrics['accuracy']:f}", "----0-----")
+        self._log(*scores.summary(), f"Model saved in file: {self.folder.path / MODEL_FILE}")
+        self.progress = Progress(progress.log, [*progress.metrics, metrics])
+        self._save()
+        self._save_model()
+
+    def _save(self) -> None:
+        state = self.step.state()
+        if not all(np.isfinite(values).all() for values in state.values()):
+            raise self._diverged("a weight is not finite")
+        self.folder.save(state, self.progress)
+
+    def _save_model(self) -> None:
+        with atomic.replacing(self.folder.path / MODEL_FILE) as scratch:
+            self.model.save(scratch)
+
+    def _export(self) -> None:
+        from pointnet_tf.plots import curves
+
+        curves.draw(self.progress.metrics, self.plan.eval_split, self.folder.path / "curves.png")
+        if backend.is_tensorflow():
+            from pointnet_tf.export import saved_model
+
+            with atomic.replacing(self.folder.path / "saved_model") as scratch:
+                saved_model.write(StoredModel.from_keras(self.model), scratch, self.folder.path / MODEL_FILE)
+            _note(f"SavedModel written to {self.folder.path / 'saved_model'}")
+
+    def _steps_done(self) -> int:
+        return self.progress.epoch * len(self.plan.batches) + self.progress.steps
+
+    def _rate(self, step: int) -> float:
+        settings, batches = self.plan.settings, self.plan.batches
+        return schedules.learning_rate(settings, step, batches.size, settings.max_epoch * len(batches))
+
+    def _check_stop(self) -> None:
+        if self.stop_requested():
+            raise _Stopped
+
+    def _diverged(self, cause: str) -> PointNetError:
+        return PointNetError(
+            f"{self.folder.path}: training diverged in epoch {self.progress.epoch}: {cause} (non-finite). What was saved "
+            "before is intact. Try a lower --learning_rate; unnormalised points or channels can also cause this."
+        )
+
+    def _log(self, *lines: str) -> None:
+        self.progress.log.extend(lines)
+        tqdm.write("\n".join(lines))
+        sys.stdout.flush()
+
+    def _note_time_left(self) -> None:
+        """In place of the bar, where there is no terminal."""
+        seconds, left = self.progress.metrics[-1]["seconds"], self.plan.settings.max_epoch - self.progress.epoch
+        _note(f"The epoch took {seconds:.1f} s; at that pace {tqdm.format_interval(seconds * left)} is left.")
+
+
+def _note(text: str) -> None:
+    tqdm.write(text, file=sys.stderr)

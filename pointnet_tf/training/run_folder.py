@@ -1,0 +1,138 @@
+"""A run's folder: who may write to it, what is in it, and how it is picked up again.
+
+A checkpoint is the one record of a run. The log, the metrics and the summaries are written out from it, so wherever
+a process is killed, they have each epoch once when the run is resumed.
+"""
+
+import dataclasses
+import json
+import zipfile
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import filelock
+import numpy as np
+
+from pointnet_tf import atomic
+from pointnet_tf.errors import PointNetError
+from pointnet_tf.loading import MODEL_FILE
+
+FORMAT_VERSION = 1
+SUMMARY_FOLDERS = ("train", "test")
+_RESULTS = ("checkpoints", MODEL_FILE, "saved_model", "log_train.txt", "metrics.jsonl", "curves.png")
+
+
+@dataclass
+class Progress:
+    """How far a run is: its finished epochs, and the sums of the one under way."""
+
+    log: list[str] = field(default_factory=list)
+    metrics: list[dict[str, Any]] = field(default_factory=list)
+    steps: int = 0
+    loss: float = 0.0
+    correct: int = 0
+    seconds: float = 0.0
+
+    @property
+    def epoch(self) -> int:
+        return len(self.metrics)
+
+
+class RunFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Keeps other trainers out. The system releases the lock of a process that dies."""
+        self.path.mkdir(parents=True, exist_ok=True)
+        try:
+            held = filelock.FileLock(self.path / ".lock").acquire(blocking=False)
+        except filelock.Timeout:
+            raise PointNetError(f"{self.path}: another trainer is using it; choose another --log_dir") from None
+        with held:
+            yield
+
+    def admit(self, config: Mapping[str, Any], overwrite: bool) -> None:
+        """Refuses a folder whose results this run would replace, unless they are its own or `overwrite` is set."""
+        if overwrite:
+            for name in _RESULTS:
+                atomic.remove(self.path / name)
+            return
+        used = [name for name in _RESULTS if (self.path / name).exists()]
+        advice = "Choose another --log_dir, or pass --overwrite to start this one again."
+        if not (self.path / "config.json").exists():
+            if used := used or [file.name for file in self.summary_files()]:
+                raise PointNetError(f"{self.path} holds {used[0]}, but no run that can be resumed. {advice}")
+            return
+        before = self._read_config(advice)
+        if not used:
+            return
+        now = json.loads(json.dumps(config))
+        differences = [
+            f"--{name} was {before['settings'].get(name)}, now {value}"
+            for name, value in now["settings"].items()
+            if name != "max_epoch" and before["settings"].get(name, value) != value
+        ]
+        if not differences:  # other settings, such as --num_point, change which data is read
+            differences = [
+                f"the data's {name} changed" for name, value in now["data"].items() if before["data"][name] != value
+            ]
+        if differences:
+            raise PointNetError(f"{self.path} holds a different run: {'; '.join(differences)}. {advice}")
+
+    def _read_config(self, advice: str) -> dict[str, Any]:
+        path = self.path / "config.json"
+        try:
+            config = json.loads(path.read_bytes())
+            newer = config["format_version"] > FORMAT_VERSION
+            if not newer:
+                return {"settings": dict(config["settings"]), "data": dict(config["data"])}
+        except (ValueError, KeyError, TypeError) as error:
+            raise PointNetError(f"{path} is not a run's configuration ({error!r}). {advice}") from error
+        raise PointNetError(
+            f"{path}: format version {config['format_version']} is newer than this pointnet-tf's {FORMAT_VERSION}; upgrade"
+        )
+
+    def write_config(self, config: Mapping[str, Any]) -> None:
+        atomic.write_json(self.path / "config.json", {"format_version": FORMAT_VERSION, **config})
+
+    def summary_files(self) -> list[Path]:
+        return [file for name in SUMMARY_FOLDERS for file in (self.path / name).glob("events.out.tfevents.*")]
+
+    def _checkpoints(self) -> list[Path]:
+        """The newest first."""
+        return sorted((self.path / "checkpoints").glob("epoch_*.npz"), reverse=True)
+
+    def save(self, state: Mapping[str, Any], progress: Progress) -> None:
+        """Writes a checkpoint, keeps the one before it, and brings the log and the metrics up to date."""
+        path = self.path / "checkpoints" / f"epoch_{progress.epoch:06d}_step_{progress.steps:09d}.npz"
+        record = np.frombuffer(json.dumps(dataclasses.asdict(progress)).encode(), np.uint8)
+        with atomic.replacing(path) as scratch:
+            np.savez(scratch, progress=record, **state)
+        for old in [other for other in self._checkpoints() if other < path][1:]:
+            old.unlink()
+        self.publish(progress)
+
+    def publish(self, progress: Progress) -> None:
+        atomic.write_text(self.path / "log_train.txt", "".join(f"{line}\n" for line in progress.log))
+        atomic.write_text(self.path / "metrics.jsonl", "".join(f"{json.dumps(row)}\n" for row in progress.metrics))
+
+    def restore(self, warn: Callable[[str], None]) -> tuple[dict[str, np.ndarray], Progress] | None:
+        """The newest checkpoint that is whole, or None for a run that has not saved yet."""
+        for path in self._checkpoints():
+            try:
+                with path.open("rb") as file, np.load(file, allow_pickle=False) as archive:
+                    state = dict(archive)  # checks each array's CRC
+                return state, Progress(**json.loads(state.pop("progress").tobytes()))
+            except (zipfile.BadZipFile, ValueError, KeyError, EOFError, OSError, NotImplementedError) as error:
+                warn(f"{path} is damaged ({error}); falling back to the checkpoint before it")
+        if self._checkpoints() or (self.path / MODEL_FILE).exists():
+            raise PointNetError(
+                f"{self.path} has no whole checkpoint to resume from. Pass --overwrite to start again, "
+                f"or continue from its model with --init_from {self.path} and another --log_dir."
+            )
+        return None

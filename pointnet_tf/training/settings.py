@@ -1,0 +1,129 @@
+"""Everything that decides what a run learns, and the named recipes."""
+
+import dataclasses
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from pointnet_tf import geometry
+from pointnet_tf.data.augment import ROTATIONS, Augmentation
+from pointnet_tf.errors import PointNetError
+from pointnet_tf.spec import MODELS, NEGATIVE_SLOPES
+
+MODELNET40_SHAPES = 9840
+MODELNET40_DECAY_STEP = 200_000
+
+
+def _setting(default: Any, text: str, *, choices: Sequence[str] = (), low: float = 0, high: float = math.inf) -> Any:
+    return dataclasses.field(default=default, metadata={"help": text, "choices": choices, "range": (low, high)})
+
+
+@dataclass(frozen=True)
+class Settings:
+    """Each field is a flag of `train`. The defaults are the original's; None stands for what the data suggests."""
+
+    model: str = _setting("pointnet_cls", "The basic model has no T-Nets and one dropout.", choices=MODELS)
+    num_point: int = _setting(1024, "Points a shape: the first this many in the shards.", low=1)
+    max_epoch: int = _setting(250, "Epochs in all. A higher number continues a finished run.", low=1)
+    batch_size: int = _setting(32, "Shapes a step, at least 2.", low=1)
+    learning_rate: float = _setting(0.001, "The rate at the start, or at the top of a cosine.")
+    momentum: float = _setting(0.9, "Of --optimizer momentum.", high=1)
+    optimizer: str = _setting("adam", "The optimiser.", choices=("adam", "momentum", "adamw"))
+    decay_step: int | None = _setting(
+        None,
+        "Shapes seen between steps of the rate and of batch norm's decay. "
+        "Unless given: 200000 for ModelNet40's 9,840 shapes, and in proportion for other sets.",
+        low=1,
+    )
+    decay_rate: float = _setting(0.7, "What each step multiplies the rate by.", high=1)
+
+    schedule: str = _setting("step", "The original's steps, or a warm-up and a cosine.", choices=("step", "cosine"))
+    weight_decay: float = _setting(0.05, "Of --optimizer adamw, on the kernels.")
+    label_smoothing: float = _setting(0.0, "The share of each training label spread over all classes.", high=1)
+    bn_decay: float | None = _setting(None, "A fixed decay for batch norm. Unless given: from 0.5 up to 0.99.", high=1)
+    early_points: int = _setting(0, "Train on random subsets of this many points until the last eighth. 0: never.")
+
+    input_transform: bool = _setting(True, "Have the 3x3 T-Net.")
+    feature_transform: bool = _setting(True, "Have the 64x64 T-Net.")
+    reg_weight: float = _setting(0.001, "The 64x64 transform's orthogonality penalty, as the original's at batch 32.")
+    input_reg_weight: float = _setting(0.0, "The same for the 3x3 transform.")
+    activation: str = _setting("relu", "leaky_relu has slope 0.2.", choices=tuple(NEGATIVE_SLOPES))
+    keep_prob: float = _setting(0.7, "The share of units that dropout keeps.", low=0.01, high=1)
+
+    rotation: str = _setting(
+        "up", "Random rotation: none, about the up axis, quarter turns about it, or any.", choices=ROTATIONS
+    )
+    mirror: bool = _setting(False, "Mirror half of the shapes, left to right.")
+    scale: float = _setting(1.0, "Stretch each axis by a random factor between 1/scale and scale.", low=1)
+    shift: float = _setting(0.0, "Move each shape by up to this much along each axis.")
+    jitter: float = _setting(0.01, "The deviation of each coordinate's noise, which is clipped at five times this.")
+    point_dropout: float = _setting(0.0, "Drop a random share, up to this, of each shape's points.", high=0.99)
+    outliers: float = _setting(0.0, "Scatter a random share, up to this, of each shape's points.", high=1)
+
+    channels: str | None = _setting(
+        None, "xyz and any of rgb, intensity, normal. Unless given: all that `prepare` stored, or xyz."
+    )
+    up_axis: str | None = _setting(
+        None, "The axis that points up in shards that do not record it. Unless given: y.", choices=geometry.UP_AXES
+    )
+    normalize: str = _setting(
+        "sphere", "Centre and scale each cloud, here and wherever the model is used.", choices=geometry.NORMALIZATIONS
+    )
+    val_fraction: float = _setting(
+        0.0, "Hold out this share of each class, and score it each epoch instead of the test split.", high=0.9
+    )
+    precision: str = _setting(
+        "float32", "Of the layers' products.", choices=("float32", "mixed_bfloat16", "mixed_float16")
+    )
+    init_from: str | None = _setting(None, "Start from this model (as --model_path); a new head if the classes differ.")
+    seed: int = _setting(0, "Decides the initial weights, the order, the augmentation and the split.", high=2**32 - 1)
+
+    def __post_init__(self) -> None:
+        for field in dataclasses.fields(self):
+            value, (low, high) = getattr(self, field.name), field.metadata["range"]
+            if isinstance(value, int | float) and not (math.isfinite(value) and low <= value <= high):
+                allowed = f"from {low} to {high}" if high < math.inf else f"at least {low}"
+                raise PointNetError(f"--{field.name} must be {allowed}; got {value}")
+        if self.batch_size == 1:
+            raise PointNetError("--batch_size must be at least 2, as batch norm learns nothing from one shape; got 1")
+
+    def fields_of(self, other: type) -> dict[str, Any]:
+        """The settings that the dataclass `other` also has."""
+        names = {field.name for field in dataclasses.fields(other)}
+        return {name: value for name, value in vars(self).items() if name in names}
+
+    @property
+    def augmentation(self) -> Augmentation:
+        return Augmentation(**self.fields_of(Augmentation))
+
+    def points_in(self, epoch: int) -> int:
+        """How many points a shape has in training, in an epoch counted from 0."""
+        early = self.early_points and epoch < self.max_epoch - math.ceil(self.max_epoch / 8)
+        return min(self.early_points, self.num_point) if early else self.num_point
+
+
+RECIPES: dict[str, dict[str, Any]] = {
+    "paper": {},
+    "fast": {
+        "optimizer": "adamw",
+        "learning_rate": 0.002,
+        "schedule": "cosine",
+        "label_smoothing": 0.2,
+        "bn_decay": 0.9,
+        "early_points": 256,
+        "mirror": True,
+        "scale": 1.2,
+        "shift": 0.05,
+        "jitter": 0.0,
+    },
+}
+_FAST_EPOCHS, _FAST_SHAPES_SEEN, _FAST_MOST_EPOCHS = 24, 32_000, 120
+
+
+def for_set(recipe: str, given: Mapping[str, Any], shapes: int) -> Settings:
+    """The recipe for a training set of this many shapes, with the settings that were `given` on top."""
+    scaled = {"decay_step": max(1, round(MODELNET40_DECAY_STEP * shapes / MODELNET40_SHAPES))}
+    if recipe == "fast":  # a small set needs more epochs, because each is few steps
+        scaled["max_epoch"] = min(max(_FAST_EPOCHS, _FAST_SHAPES_SEEN // shapes), _FAST_MOST_EPOCHS)
+    return Settings(**{**scaled, **RECIPES[recipe], **given})

@@ -1,0 +1,116 @@
+"""One compiled optimiser step, and the state that it changes."""
+
+from collections import Counter
+from collections.abc import Callable, Mapping
+
+import keras
+import numpy as np
+from keras import ops
+
+from pointnet_tf import backend
+from pointnet_tf.geometry import Array
+from pointnet_tf.training.settings import Settings
+
+
+def cross_entropy(logits: Array, labels: Array, label_smoothing: float = 0.0) -> Array:
+    """[B, classes], [B] -> the mean loss."""
+    count = logits.shape[-1]
+    targets = ops.one_hot(labels, count) * (1 - label_smoothing) + label_smoothing / count
+    return -ops.mean(ops.sum(targets * ops.log_softmax(logits), axis=-1))
+
+
+def make_optimizer(settings: Settings) -> keras.Optimizer:
+    optimizer: keras.Optimizer
+    if settings.optimizer == "momentum":
+        optimizer = keras.optimizers.SGD(momentum=settings.momentum, name="optimizer")
+    else:
+        decay = settings.weight_decay if settings.optimizer == "adamw" else None
+        optimizer = keras.optimizers.Adam(epsilon=1e-8, weight_decay=decay, name="optimizer")  # TF1's epsilon
+        optimizer.exclude_from_weight_decay(var_names=["bias", "gamma", "beta"])
+    if settings.precision == "mixed_float16":
+        return keras.optimizers.LossScaleOptimizer(optimizer, name="loss_scale")
+    return optimizer
+
+
+class Step:
+    """Trains a model from `get_model` on batches that are already normalised, with y up."""
+
+    def __init__(self, model: keras.Model, settings: Settings) -> None:
+        # Augmentation comes after normalisation, which would undo a scale or a shift.
+        self.network = keras.Model(model.get_layer("preprocess").output, model.output)
+        self.label_smoothing = settings.label_smoothing
+        self.optimizer = make_optimizer(settings)
+        self.optimizer.build(self.network.trainable_variables)
+        self._rate: float | None = None
+        self._run = self._for_tensorflow() if backend.is_tensorflow() else self._for_jax()
+
+    def __call__(self, clouds: np.ndarray, labels: np.ndarray, rate: float) -> tuple[float, int]:
+        """Takes a step, and returns the loss before it and how many of the batch were classified correctly."""
+        if rate != self._rate:
+            self.optimizer.learning_rate = self._rate = rate
+        loss, logits = self._run(clouds, labels)
+        return float(loss), int((np.asarray(logits).argmax(axis=-1) == labels).sum())
+
+    def state(self) -> dict[str, np.ndarray]:
+        return {name: variable.numpy() for name, variable in self._variables().items()}
+
+    def restore(self, state: Mapping[str, np.ndarray]) -> None:
+        for name, variable in self._variables().items():
+            variable.assign(state[name])
+        self._rate = None
+
+    def _variables(self) -> dict[str, keras.Variable]:
+        """Weights, counters, dropout's random state and the optimiser's slots, by names that do not vary."""
+        seen: Counter[str] = Counter()
+        named = {}
+        for variable in (*self.network.variables, *self.optimizer.variables):
+            path = "seed" if "seed_generator" in variable.path else variable.path
+            named[f"{path}:{seen[path]}"] = variable  # the two T-Nets' paths are the same
+            seen[path] += 1
+        return named
+
+    def _loss(self, logits: Array, labels: Array, penalties: list[Array]) -> Array:
+        return cross_entropy(logits, labels, self.label_smoothing) + sum(penalties)
+
+    def _for_tensorflow(self) -> Callable:
+        import tensorflow as tf
+
+        def run(clouds: Array, labels: Array) -> tuple[Array, Array]:
+            with tf.GradientTape() as tape:
+                logits = self.network(clouds, training=True)
+                loss = self._loss(logits, labels, self.network.losses)
+                scaled = self.optimizer.scale_loss(loss)
+            self.optimizer.apply(tape.gradient(scaled, self.network.trainable_variables))
+            return loss, logits
+
+        return backend.jit(run)
+
+    def _for_jax(self) -> Callable:
+        import jax
+
+        network, optimizer = self.network, self.optimizer
+        groups = (network.trainable_variables, network.non_trainable_variables, optimizer.variables)
+
+        def scaled_loss(weights: list, others: list, slots: list, clouds: Array, labels: Array) -> tuple[Array, tuple]:
+            logits, others, penalties = network.stateless_call(
+                weights, others, clouds, training=True, return_losses=True
+            )
+            loss = self._loss(logits, labels, penalties)
+            with keras.StatelessScope(list(zip(optimizer.variables, slots, strict=True))):
+                return optimizer.scale_loss(loss), (loss, logits, others)
+
+        @jax.jit
+        def pure(weights: list, others: list, slots: list, clouds: Array, labels: Array) -> tuple:
+            gradients, (loss, logits, others) = jax.grad(scaled_loss, has_aux=True)(
+                weights, others, slots, clouds, labels
+            )
+            weights, slots = optimizer.stateless_apply(slots, gradients, weights)
+            return loss, logits, (weights, others, slots)
+
+        def run(clouds: Array, labels: Array) -> tuple[Array, Array]:
+            loss, logits, values = pure(*([variable.value for variable in group] for group in groups), clouds, labels)
+            for variable, value in zip(keras.tree.flatten(groups), keras.tree.flatten(values), strict=True):
+                variable.assign(value)
+            return loss, logits
+
+        return run
