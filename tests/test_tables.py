@@ -117,7 +117,9 @@ def test_columns_that_stay_ambiguous_are_refused(tmp_path):
         (CLEAN[" "] + "1.5 2.", "line 21: expected 3 values, found 2"),
         ("1.5 2.5\n" + CLEAN[" "], "line 1: expected 3 values"),
         ("about 1.5,2.5,3.5\n" + CLEAN[","], "line 1: expected a number, found 'about 1.5'"),
-        ("x,y,z\n" + rows("{},{},{}", comma), "line 1: the header has 3 names, and the rows have 6"),
+        ("x,y,z\n" + rows("{i} {} {} {} 7"), "line 1: the header has 3 names, and the rows have 5"),
+        (rows("{},{},{}", comma), "both the separator and the decimal mark"),
+        ("time,a,b,c\n" + rows("0.5,{},{},{}"), "needs columns named x, y and z"),
         ("x,y,intensity\n" + CLEAN[","], "needs columns named x, y and z"),
         ("0.5;0.25;3\n1,234;0.5;2\n", "line 2: '1,234' may be thousands"),
         ("21\n" + CLEAN[" "], "promises 21 points, and it holds 20"),
@@ -125,7 +127,7 @@ def test_columns_that_stay_ambiguous_are_refused(tmp_path):
         ("x y z\n", "no line of three or more numbers"),
         (CLEAN[" "].encode("utf-16"), "UTF-16"),
     ],
-    ids=range(10),
+    ids=range(12),
 )
 def test_refusals(tmp_path, content, message):
     with pytest.raises(PointNetError, match=message):

@@ -66,7 +66,7 @@ def run(flags: FlagValues, arguments: Sequence[str]) -> None:
         report = prepare.Report(demo.CLASS_NAMES, counts)
     elif source == "modelnet40":
         archive = Path(rest[0]) if rest else None
-        report = download.prepare_modelnet40(target, archive, flags.url or download.URL, flags.sha256)
+        report = download.prepare_modelnet40(target, archive, flags.url, flags.sha256)
     elif download.holds_shards(Path(source)):
         report = download.prepare_modelnet40(target, Path(source))
     else:

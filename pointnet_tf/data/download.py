@@ -31,7 +31,7 @@ _DATASETS = {"xyz": "data", "normal": "normal"}
 
 
 def prepare_modelnet40(
-    target: Target, archive: Path | None = None, url: str = URL, sha256: str | None = None
+    target: Target, archive: Path | None = None, url: str | None = None, sha256: str | None = None
 ) -> Report:
     """Stores the official shards in their own order. Downloads them only if there is no `archive`."""
     target.existing_files()
@@ -44,6 +44,7 @@ def prepare_modelnet40(
         if not sha256 and digest not in (SHA256, ORIGINAL_SHA256):
             report.notes.append(f"{archive} is not a known copy of the official shards: its sha256 is {digest}")
         return report
+    url = url or URL
     target.data_dir.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".download.", dir=target.data_dir) as folder:
         archive = Path(folder, "modelnet40.zip")

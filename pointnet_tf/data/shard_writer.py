@@ -1,5 +1,6 @@
 """Writes clouds as the original's HDF5 shards, with their list files and a description."""
 
+import io
 import json
 import re
 from collections import Counter
@@ -13,12 +14,14 @@ from typing import NamedTuple
 import h5py
 import numpy as np
 
-from pointnet_tf import atomic
+from pointnet_tf import atomic, geometry
 from pointnet_tf.data.clouds import printable
+from pointnet_tf.data.names import NAMES_FILE
+from pointnet_tf.data.shards import FORMAT_VERSION
 from pointnet_tf.errors import PointNetError
 
-FORMAT_VERSION = 1
 SHARD_SHAPES = 2048
+_SHARD_VALUES = 2**25  # a shard is built in memory, so very large clouds get smaller shards
 SPLITS = ("train", "test")
 _OUR_FILES = re.compile(r"(train|test)_files\.txt|shape_names\.txt|dataset\.json|shard_(train|test)_\d+\.h5")
 
@@ -56,33 +59,34 @@ class Target:
 
 
 def write_shards(target: Target, class_names: Sequence[str], shapes: Iterable[Shape]) -> Counter[tuple[str, int]]:
-    """Stores the shapes, one at a time and in the order given, and returns their counts by (split, label).
+    """Stores the shapes in the order given, and returns their counts by (split, label).
 
     Nothing takes its final name, and an earlier set is untouched, until `shapes` has ended without an error.
     """
     old_files = target.existing_files()
     counts: Counter[tuple[str, int]] = Counter()
     shards: dict[str, list[Path]] = {split: [] for split in SPLITS}
+    per_shard = max(1, min(SHARD_SHAPES, _SHARD_VALUES // (target.num_point * geometry.width(target.channels))))
     label_type = np.min_scalar_type(len(class_names) - 1)
-    with ExitStack() as pending:  # renames in reverse order, so the list files, which make a set, appear last
+    # The stack renames in reverse order, so the lists come before the shards: until the last one, a reader misses it.
+    with ExitStack() as pending:
 
         def scratch(name: str) -> Path:
             return pending.enter_context(atomic.replacing(target.data_dir / name))
 
-        lists = {split: scratch(f"{split}_files.txt") for split in SPLITS}
-        _write_lines(scratch("shape_names.txt"), class_names)
-        description = {"channels": target.channels, "up_axis": target.up_axis, "normalize": target.normalize}
-        _write_lines(scratch("dataset.json"), [json.dumps({"format_version": FORMAT_VERSION, **description})])
         for split, of_split in groupby(shapes, key=lambda shape: shape.split):
-            for _, numbered in groupby(enumerate(of_split), key=lambda pair: pair[0] // SHARD_SHAPES):
+            for _, numbered in groupby(enumerate(of_split), key=lambda pair: pair[0] // per_shard):
                 shards[split].append(target.data_dir / f"shard_{split}_{len(shards[split])}.h5")
                 labels = _write_shard(scratch(shards[split][-1].name), (shape for _, shape in numbered), label_type)
                 counts.update((split, label) for label in labels)
         for split in SPLITS:
             if not shards[split]:
                 raise PointNetError(f"there are no {split} shapes, so nothing was written to {target.data_dir}")
-            _write_lines(lists[split], [path.as_posix() for path in shards[split]])
-        for path in sorted(old_files, key=lambda path: not path.name.endswith("_files.txt")):
+            _write_lines(scratch(f"{split}_files.txt"), [path.as_posix() for path in shards[split]])
+        _write_lines(scratch(NAMES_FILE), class_names)
+        description = {"channels": target.channels, "up_axis": target.up_axis, "normalize": target.normalize}
+        _write_lines(scratch("dataset.json"), [json.dumps({"format_version": FORMAT_VERSION, **description})])
+        for path in sorted(old_files, key=lambda path: path.suffix != ".h5"):
             path.unlink()
     return counts
 
@@ -90,8 +94,8 @@ def write_shards(target: Target, class_names: Sequence[str], shapes: Iterable[Sh
 def _write_shard(path: Path, shapes: Iterable[Shape], label_type: np.dtype) -> list[int]:
     labels: list[int] = []
     sources = []
-    # Through a Python file, so that a full disk is an ordinary OSError.
-    with path.open("w+b") as file, h5py.File(file, "w") as shard:
+    image = io.BytesIO()  # HDF5 crashes after a failed write, so a full disk must meet Python instead
+    with h5py.File(image, "w") as shard:
         for shape in shapes:
             if not labels:
                 size = shape.cloud.shape
@@ -102,6 +106,7 @@ def _write_shard(path: Path, shapes: Iterable[Shape], label_type: np.dtype) -> l
             sources.append(printable(shape.source))
         shard["label"] = np.array(labels, label_type)[:, None]
         shard["source"] = np.array(sources, h5py.string_dtype())
+    path.write_bytes(image.getbuffer())
     return labels
 
 

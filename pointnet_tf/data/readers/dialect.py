@@ -11,6 +11,7 @@ from pointnet_tf.errors import PointNetError
 # In order of preference. None is any run of blanks, and ", " keeps a bare comma free to be the decimal mark.
 _SEPARATORS = (";", "|", "\t", None, ", ", ",")
 _SAMPLE_ROWS = 40
+_NEVER_X = ("time", "timestamp", "t", "gpstime", "frame", "label", "class", "intensity")
 COMMENTS = ("#", "//", "%")
 
 
@@ -69,6 +70,9 @@ def detect(head: text.Block) -> Dialect:
         start += 1
     if len(numeric) < 3:
         raise text.line_error(head.first + start, "from here on, no three columns hold numbers throughout")
+    if separator == "," and width >= 6 and _splits_fractions([cells for _, cells in rows]):
+        cause = "commas seem to be both the separator and the decimal mark; separate the columns with ; or a blank"
+        raise text.line_error(head.first + start, cause)
     return Dialect(separator, width, numeric, *_read_preamble(head, start, rows[0][0], separator, width, numeric))
 
 
@@ -76,6 +80,14 @@ def _misfits(cells: list[str]) -> int:
     """How many cells are text with digits in it, as the pieces of a wrongly split row are."""
     numeric = set(_numeric(cells))
     return sum(at not in numeric and any(map(str.isdigit, cell)) for at, cell in enumerate(cells))
+
+
+def _splits_fractions(rows: list[list[str]]) -> bool:
+    """Whether these are whole parts and fractions in turn, going by cells such as -0 and 05."""
+    wholes, fractions = ([cell for cells in rows for cell in cells[first:6:2]] for first in (0, 1))
+    if not all(map(str.isdecimal, fractions)) or any(re.search(r"\.|^0\d", cell) for cell in wholes):
+        return False
+    return "-0" in wholes or any(re.match(r"0\d", cell) for cell in fractions)
 
 
 def _is_column_numbers(rows: list[list[str]]) -> bool:
@@ -129,8 +141,9 @@ def _names(line: str, separator: str | None, width: int, numeric: list[int], lin
             return ["index", *cells]  # R gives its row names no heading
         if len(axes) == 3 and numeric[-1] < len(cells) <= width:
             return cells + [""] * (width - len(cells))
-        if len(axes) == 2 and len(cells) == width and not is_comment:
-            return cells  # to be refused for the axis that it lacks
+        misleading = len(axes) == 2 or fields.simplify("".join(cells[numeric[0] :][:1])) in _NEVER_X
+        if misleading and len(cells) == width and not is_comment and not _numeric(cells):
+            return cells  # to be refused, as its first three columns are not x, y and z
     for cells in readings:
         if not is_comment and sorted(fields.locate(cells).get("xyz", [])) in ([0, 1, 2], [1, 2, 3]):
             raise text.line_error(line_number, f"the header has {len(cells)} names, and the rows have {width} values")

@@ -12,6 +12,7 @@ from pointnet_tf.data.readers.stack import Stack
 from pointnet_tf.errors import PointNetError
 
 _CHUNK_BYTES = 1 << 25
+_BACKEND = laspy.LazBackend.Lazrs  # the parallel one allocates whatever a damaged table of chunks says
 _RECORD_HEADER_BYTES = 54
 _MODEL_TYPE_KEY, _GEOGRAPHIC = 1024, 2  # of GeoTIFF
 
@@ -20,7 +21,7 @@ def read(file: IO[bytes], layout: fields.Layout) -> Scan:
     with decoding("a LAS or LAZ file"):
         size = binary.remaining(file)
         _check_offsets(file, size)
-        with laspy.open(file, closefd=False, read_evlrs=False, laz_backend=_backend(file)) as reader:
+        with laspy.open(file, closefd=False, read_evlrs=False, laz_backend=_BACKEND) as reader:
             header = reader.header
             room = (size - header.offset_to_point_data) // header.point_format.size
             if not header.are_points_compressed and header.point_count > room:
@@ -59,11 +60,6 @@ def _check_offsets(file: IO[bytes], size: int) -> None:
         if len(table) < 8 or struct.unpack("<II", table)[1] > size // 20:
             raise PointNetError("is cut short or damaged: the table of its compressed chunks is missing")
     file.seek(0)
-
-
-def _backend(file: IO[bytes]) -> laspy.LazBackend:
-    """The parallel decoder allocates whole chunks, so it gets only files that are worth it."""
-    return laspy.LazBackend.LazrsParallel if binary.remaining(file) > 1 << 22 else laspy.LazBackend.Lazrs
 
 
 def _says_degrees(header: laspy.LasHeader) -> bool:

@@ -15,7 +15,7 @@ from pointnet_tf.errors import PointNetError
 _KITTI = ("xyz", "intensity")
 _NUSCENES = ("xyz", "intensity", "skip")  # the last is the laser's ring
 _SAMPLE, _BINS, _LONGEST_PERIOD = 12_000, 8, 12
-_ADVICE = "Name all its columns with --channels, such as xyz,intensity or xyz,rgb (`skip` is one to leave out)"
+_ADVICE = "Name all its columns with --channels, such as xyz or xyz,rgb (`skip` leaves one out), or save it as .npy"
 
 
 def read_nuscenes(file: IO[bytes], layout: fields.Layout) -> Scan:
@@ -35,7 +35,7 @@ def read(file: IO[bytes], layout: fields.Layout) -> Scan:
     if width % period:
         raise PointNetError(f"its values repeat in kind every {period} columns, not every {width}. {_ADVICE}")
     if size % (4 * width):
-        raise PointNetError(f"its {size:,} bytes are not rows of {width} float32; it is cut short, or: {_ADVICE}")
+        raise PointNetError(f"its {size:,} bytes are not rows of {width} float32; it is cut short or wider. {_ADVICE}")
     check_count(size // (4 * width))
     file.seek(0)
     table = binary.records(file, np.dtype("<f4"), size // 4, "values").reshape(-1, width)

@@ -52,7 +52,7 @@ class _Parser:
         self.used = style.numeric
         if style.names is not None:
             found = fields.locate(style.names)
-            if len(found["xyz"]) < 3:
+            if len(found.get("xyz", ())) < 3:
                 raise PointNetError(f"needs columns named x, y and z, and has {', '.join(style.names[:20])}")
             self.used = sorted({*found["xyz"], *(set(chain(*found.values())) & set(style.numeric))})
         self.ignored = set(range(style.width)) - set(style.numeric) - set(self.used)
