@@ -33,6 +33,8 @@ TABLES = {
     "title": "Scan 12 of 2024, site 3\nExported 01.02.2024 10:30\n\nx;y;z\nm;m;m\n" + CLEAN[";"],
     "title of the same width": "Scan 12 2024\n" + CLEAN[" "],
     "Excel's title": "sep=,\nMy scan,,\n,,\nx,y,z\n" + CLEAN[","] + ",,\n,,\n",
+    "titles that look like data": "x y z of my chair\nOrigin: 1.5 2.5 3.5\n0.5 0.5 0.5\nx y z\n" + CLEAN[" "],
+    "count and width": "20 3\n" + CLEAN[" "],
     "count": "20\n" + CLEAN[" "],
     "two counted scans": f"5\n{rows(points=XYZ[:5])}15\n{rows(points=XYZ[5:])}",
     "joined files": f"x y z\n{rows(points=XYZ[:5])}x y z\n{rows(points=XYZ[5:])}",

@@ -10,8 +10,9 @@ from pointnet_tf.errors import PointNetError
 
 # In order of preference. None is any run of blanks, and ", " keeps a bare comma free to be the decimal mark.
 _SEPARATORS = (";", "|", "\t", None, ", ", ",")
-_SAMPLE_ROWS = 40
+_SAMPLE_ROWS, _TITLE_ROWS = 40, 3
 _NEVER_X = ("time", "timestamp", "t", "gpstime", "frame", "label", "class", "intensity")
+_LONGEST_HEADER = 10_000
 COMMENTS = ("#", "//", "%")
 
 
@@ -58,13 +59,17 @@ def detect(head: text.Block) -> Dialect:
         if len(sample) == _SAMPLE_ROWS:
             break
     if not sample:
-        found = next(head.rows(), (0, "nothing"))[1]
+        found = next(head.rows(), (0, ""))[1]
         raise PointNetError(f"has no line of three or more numbers near its top; it starts with {found[:60]!r}")
 
     separator, width = Counter((separator, len(cells)) for _, separator, cells in reversed(sample)).most_common(1)[0][0]
     rows = [(at, cells) for at, _, _ in sample if len(cells := split(head.lines[at], separator)) == width]
     votes = Counter(column for _, cells in rows for column in _numeric(cells))
     numeric = [column for column in range(width) if 2 * votes[column] >= len(rows)]
+    # A title may have numbers where the data has them, but the data never starts above its header.
+    above = range(rows[min(len(rows) - 1, _TITLE_ROWS)][0])
+    header = next((at for at in above if _axes(_names(head.lines[at], separator, width, numeric)) == 3), -1)
+    rows = [(at, cells) for at, cells in rows if at > header]
     start = rows[0][0]
     if _is_column_numbers([cells for _, cells in rows]):
         start += 1
@@ -73,7 +78,12 @@ def detect(head: text.Block) -> Dialect:
     if separator == "," and width >= 6 and _splits_fractions([cells for _, cells in rows]):
         cause = "commas seem to be both the separator and the decimal mark; separate the columns with ; or a blank"
         raise text.line_error(head.first + start, cause)
-    return Dialect(separator, width, numeric, *_read_preamble(head, start, rows[0][0], separator, width, numeric))
+    return Dialect(
+        separator,
+        width,
+        numeric,
+        *_read_preamble(head, range(max(header, 0), rows[0][0]), start, separator, width, numeric),
+    )
 
 
 def _misfits(cells: list[str]) -> int:
@@ -98,15 +108,19 @@ def _is_column_numbers(rows: list[list[str]]) -> bool:
 
 
 def _read_preamble(
-    head: text.Block, start: int, end: int, separator: str | None, width: int, numeric: list[int]
+    head: text.Block, preamble: range, start: int, separator: str | None, width: int, numeric: list[int]
 ) -> tuple[list[str] | None, int, int | None]:
-    """The names of the columns, the start of the data and the promised count, from the lines before `end`."""
+    """The names of the columns, the start of the data and the promised count, from the lines above it."""
     names = count = None
-    for at, line in enumerate(head.lines[:end]):
+    for at in preamble:
+        line = head.lines[at]
         cells = [cell for cell in split(line, separator) if cell]
-        if found := _names(line, separator, width, numeric, head.first + at):
+        if found := _names(line, separator, width, numeric):
             names = found
-        elif (promised := count_line(cells)) is not None:
+        elif names is None and cells and sorted(fields.locate(_words(line)).get("xyz", [])) in ([0, 1, 2], [1, 2, 3]):
+            cause = f"the header has {len(_words(line))} names, and the rows have {width} values"
+            raise text.line_error(head.first + at, cause)
+        elif (promised := count_line(cells[:1] if cells[1:] == [str(width)] else cells)) is not None:  # N, or N 3
             count = promised
         elif _looks_like_data(cells, width):
             return names, at, count  # a damaged first row is not a title: parsing it will say what is wrong
@@ -128,23 +142,30 @@ def _looks_like_data(cells: list[str], width: int) -> bool:
     return fractions >= 2 or numbers >= 2
 
 
-def _names(line: str, separator: str | None, width: int, numeric: list[int], line_number: int) -> list[str] | None:
+def _words(line: str) -> list[str]:
+    """A header's names, whatever separates them."""
+    return re.split(r"[\s,;|]+", line.strip())
+
+
+def _axes(names: list[str] | None) -> int:
+    return len(fields.locate(names or []).get("xyz", []))
+
+
+def _names(line: str, separator: str | None, width: int, numeric: list[int]) -> list[str] | None:
     """One name a cell, if this line is a header. NumPy's and CloudCompare's are written as comments."""
+    if len(line) > _LONGEST_HEADER:
+        return None
     is_comment = line.lstrip().startswith(COMMENTS)
     line = re.sub(r"^[\s#/%]*(columns?|fields?|format)\s*[:=]|^ *[#/%]+", "", fields.UNIT.sub("", line), flags=re.I)
-    readings = [_cells(line, separator), re.split(r"[\s,;|]+", line.strip())]
-    for cells in readings:
-        axes = fields.locate(cells).get("xyz", [])
+    for cells in (_cells(line, separator), _words(line)):
+        axes = _axes(cells)
         while len(cells) > width and not cells[-1]:
             cells.pop()
-        if len(axes) == 3 and len(cells) == width - 1 and numeric[-1] == width - 1:
+        if axes == 3 and len(cells) == width - 1 and numeric[-1] == width - 1:
             return ["index", *cells]  # R gives its row names no heading
-        if len(axes) == 3 and numeric[-1] < len(cells) <= width:
+        if axes == 3 and numeric[-1] < len(cells) <= width:
             return cells + [""] * (width - len(cells))
-        misleading = len(axes) == 2 or fields.simplify("".join(cells[numeric[0] :][:1])) in _NEVER_X
+        misleading = axes == 2 or fields.simplify("".join(cells[numeric[0] :][:1])) in _NEVER_X
         if misleading and len(cells) == width and not is_comment and not _numeric(cells):
             return cells  # to be refused, as its first three columns are not x, y and z
-    for cells in readings:
-        if not is_comment and sorted(fields.locate(cells).get("xyz", [])) in ([0, 1, 2], [1, 2, 3]):
-            raise text.line_error(line_number, f"the header has {len(cells)} names, and the rows have {width} values")
     return None

@@ -14,7 +14,7 @@ from pointnet_tf.data.readers.scan import check_count, cut_short
 from pointnet_tf.errors import PointNetError
 
 _BLOCK_LINES = 16_384
-_LONGEST_LINE = 1 << 24
+_LONGEST_LINE = 1 << 22
 # Thousands, where there can be no doubt: 1,234.5 and 1.234,5, or with a blank that does not break.
 _GROUPED = re.compile(
     r"[+-]?\d{1,3}(((?P<mark>[.,])\d{3})((?P=mark)\d{3})*(?!(?P=mark))[.,]\d+|((?P<blank>[\xa0\u202f'])\d{3})+([.,]\d+)?)"
