@@ -113,8 +113,8 @@ def _search(points: Array, kernel: Array) -> tuple[Array, Array]:
 def _best(values: Array, labels: Array) -> tuple[Array, Array]:
     """The max over axis -2, and the label of a place that has it. On a CPU two maxes are much quicker than argmax."""
     top = ops.max(values, axis=-2)
-    labels = ops.where(values == top[..., None, :], ops.cast(labels, "float32"), 0.0)
-    return top, ops.cast(ops.max(labels, axis=-2), "int32")
+    # The labels stay integers: on a float max that feeds an index, LLVM's vectoriser takes exponential time.
+    return top, ops.max(ops.where(values == top[..., None, :], labels, 0), axis=-2)
 
 
 def _count(values: Array) -> Array:

@@ -34,7 +34,7 @@ class BatchNorm(keras.Layer):
         super().__init__(autocast=False, **kwargs)
         if isinstance(decay, dict):
             decay = keras.saving.deserialize_keras_object(decay)
-        if not (decay is None or isinstance(decay, LearningRateSchedule) or isinstance(decay, int | float)):
+        if not (decay is None or isinstance(decay, LearningRateSchedule | int | float)):
             raise TypeError(f"bn_decay must be a number or a Keras LearningRateSchedule; got {decay!r}")
         if isinstance(decay, int | float) and not 0 <= decay <= 1:
             raise ValueError(f"bn_decay must be between 0 and 1; got {decay}")

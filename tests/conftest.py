@@ -1,6 +1,10 @@
 import os
+import subprocess
+import sys
 from pathlib import Path
 
+import h5py
+import numpy as np
 import pytest
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
@@ -15,3 +19,61 @@ def shared():
     if not SHARED.is_dir():
         pytest.skip("the reference data is not beside this checkout")
     return SHARED
+
+
+def write_shards(folder, train=12, test=5, points=32, width=3, names=("flat", "round", "long"), seed=0):
+    """Shards in the original's layout, of blobs whose proportions tell their class."""
+    folder.mkdir(parents=True, exist_ok=True)
+    rng = np.random.default_rng(seed)
+    for split, count in (("train", train), ("test", test)):
+        labels = np.arange(count) % len(names)
+        data = rng.normal(size=(count, points, width)).astype(np.float32)
+        data[..., 1] *= np.array([0.05, 1, 8])[labels % 3, None]
+        with h5py.File(folder / f"{split}0.h5", "w") as file:
+            file["data"], file["label"] = data, labels[:, None].astype(np.uint8)
+        (folder / f"{split}_files.txt").write_text(f"data/elsewhere/{split}0.h5\n")
+    (folder / "shape_names.txt").write_text("".join(f"{name}\n" for name in names), encoding="utf-8")
+    return folder
+
+
+def run_python(*arguments, **options):
+    environment = {**os.environ, "PYTHONPATH": str(ROOT), **options.pop("env", {})}
+    command = [sys.executable, *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, text=True, env=environment, timeout=300, **options)
+
+
+def randomized(model, seed=0):
+    """Moves every weight off its start, with negative gammas too, so that no part of the network is idle."""
+    from pointnet_tf.weights import named_variables
+
+    rng = np.random.default_rng(seed)
+    for name, variable in named_variables(model):
+        if name.endswith("variance"):
+            variable.assign(rng.uniform(0.5, 1.5, variable.shape))
+        elif name.endswith("gamma"):
+            variable.assign(rng.uniform(0.7, 1.5, variable.shape) * rng.choice([-1, 1, 1], variable.shape))
+        elif "/transform_" in name:
+            variable.assign(rng.normal(0, 0.01, variable.shape))
+        elif not name.endswith("kernel"):
+            variable.assign(rng.normal(0, 0.1, variable.shape))
+    return model
+
+
+@pytest.fixture(scope="session")
+def shards(tmp_path_factory):
+    return write_shards(tmp_path_factory.mktemp("shards"), train=25, test=7)
+
+
+@pytest.fixture(scope="session")
+def train_flags(shards):
+    return [f"--data_dir={shards}", "--num_point=32", "--batch_size=8"]
+
+
+@pytest.fixture(scope="session")
+def run(tmp_path_factory, train_flags):
+    """The folder of a finished run of the paper's network. Tests that change it take a copy."""
+    from pointnet_tf.cli import main
+
+    folder = tmp_path_factory.mktemp("run")
+    assert main(["train", *train_flags, f"--log_dir={folder}", "--max_epoch=4"]) == 0
+    return folder

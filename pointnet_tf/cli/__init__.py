@@ -41,15 +41,18 @@ def main(argv: Sequence[str] | None = None) -> int:
     command = importlib.import_module(f"{__name__}.{name}")
     flags = absl_flags.FlagValues()  # one set a command: train and evaluate give --batch_size different defaults
     command.define(flags)
-    if _HELP.intersection(words):
-        print(f"{python_inspect.getdoc(command)}\n\n{_describe(flags)}")
-        return 0
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     try:
+        if _HELP.intersection(words):
+            print(f"{python_inspect.getdoc(command)}\n\n{_describe(flags)}")
+            return 0
         return command.run(flags, flags([name, *words])[1:]) or 0
     except absl_flags.Error as error:
         print(f"error: {error}\nSee `pointnet-tf {name} --help`.", file=sys.stderr)
         return 2
+    except BrokenPipeError:  # as after `| head`; this keeps Python from failing again when it flushes on exit
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
     except (PointNetError, OSError) as error:
         print(f"error: {error}", file=sys.stderr)
         return 1

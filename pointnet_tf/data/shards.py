@@ -197,8 +197,8 @@ def _check(path: Path, names: Sequence[str] | None) -> Shard:
             if file[key].dtype.kind not in "iuf":
                 raise PointNetError(f"{path}: expected numbers in `{key}`, found {file[key].dtype}")
         shape = file["data"].shape
-        if len(shape) != 3 or not 3 <= shape[2] <= 32:
-            raise PointNetError(f"{path}: expected `data` as [shapes, points, 3 to 32 values], found {list(shape)}")
+        if len(shape) != 3 or not 3 <= shape[2] <= 16:
+            raise PointNetError(f"{path}: expected `data` as [shapes, points, 3 to 16 values], found {list(shape)}")
         if file["label"].shape not in ((shape[0],), (shape[0], 1)):
             raise PointNetError(
                 f"{path}: expected one `label` for each of {shape[0]} shapes, found {list(file['label'].shape)}"

@@ -1,0 +1,24 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+
+.PHONY: demo test lint
+
+$(VENV)/.installed: requirements.txt pyproject.toml
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --quiet --editable ".[dev]"
+	touch $@
+
+demo: $(VENV)/.installed
+	$(BIN)/pointnet-tf prepare demo --data_dir demo/shards --overwrite
+	$(BIN)/python train.py --data_dir demo/shards --log_dir demo/log --recipe fast --max_epoch 16 --overwrite
+	$(BIN)/python evaluate.py --data_dir demo/shards --model_path demo/log --dump_dir demo/dump
+	$(BIN)/python examples/saved_model.py demo/log/saved_model
+
+test: $(VENV)/.installed
+	$(BIN)/pytest -q
+
+lint: $(VENV)/.installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy

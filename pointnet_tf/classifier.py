@@ -1,0 +1,104 @@
+"""A trained model that names what is in files and arrays. It runs on NumPy, so it starts without TensorFlow."""
+
+import dataclasses
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pointnet_tf import inference
+from pointnet_tf.data.clouds import Source, load_cloud
+from pointnet_tf.errors import PointNetError
+from pointnet_tf.loading import read_model
+from pointnet_tf.weights import StoredModel
+
+
+class Ranked(NamedTuple):
+    label: str
+    probability: float
+
+
+@dataclass(frozen=True)
+class Prediction:
+    """The answer for one cloud.
+
+    Attributes:
+        label, probability: Of the likeliest class.
+        top: The likeliest classes, best first.
+        logits: [classes], in the order of `Classifier.class_names`.
+        global_feature: [1024], the max-pooled description of the shape.
+    """
+
+    label: str
+    probability: float
+    top: list[Ranked]
+    logits: np.ndarray = dataclasses.field(repr=False, compare=False)
+    global_feature: np.ndarray = dataclasses.field(repr=False, compare=False)
+
+
+class Classifier:
+    def __init__(self, model: StoredModel) -> None:
+        self.spec = model.spec
+        self.class_names = model.spec.class_names
+        self._folded = inference.fold(model.weights)
+
+    def predict(
+        self, clouds: Any, top_k: int = 5, up_axis: str | None = None, channels: str | Sequence[str] | None = None
+    ) -> Any:
+        """A path or an [N, C] array -> a `Prediction`. A list of them, or a [B, N, C] array -> a list.
+
+        Clouds may have any size, unit and offset: they are sampled and normalised as `prepare` does it.
+
+        Args:
+            top_k: How many classes `Prediction.top` has at most.
+            up_axis: The axis that points up in these clouds. Unless given: as in the model's training data.
+            channels: The columns of arrays and of files with no header. Unless given: the model's channels.
+        """
+        single = _is_one_cloud(clouds)
+        results = []
+        for result in self.predict_each([clouds] if single else list(clouds), top_k, up_axis, channels):
+            if isinstance(result, PointNetError):
+                raise result
+            results.append(result)
+        return results[0] if single else results
+
+    def predict_each(
+        self,
+        sources: Sequence[Source],
+        top_k: int = 5,
+        up_axis: str | None = None,
+        channels: str | Sequence[str] | None = None,
+    ) -> Iterator[Prediction | PointNetError]:
+        """As `predict` on a list, but yields each answer when it is ready, and a bad source's error in its place."""
+        if top_k < 1:
+            raise PointNetError(f"top_k must be at least 1; got {top_k}")
+        spec = dataclasses.replace(self.spec, up_axis=up_axis or self.spec.up_axis)
+
+        def classify(source: Source) -> Prediction | PointNetError:
+            try:
+                cloud = load_cloud(source, spec.num_point, spec.channels, spec.normalize, channels)
+            except PointNetError as error:
+                return error
+            outputs = inference.forward(spec, self._folded, cloud[None])
+            logits = outputs["logits"][0]
+            probabilities = np.exp(logits - np.logaddexp.reduce(logits, dtype=np.float64))
+            best = np.argsort(-logits, kind="stable")[:top_k]
+            top = [Ranked(self.class_names[label], float(probabilities[label])) for label in best]
+            return Prediction(top[0].label, top[0].probability, top, logits, outputs["global_feature"][0])
+
+        return map(classify, sources)
+
+
+def load(model_path: str | os.PathLike[str]) -> Classifier:
+    """Opens a run folder, a .keras file, a SavedModel, or a TF1 checkpoint prefix of the original."""
+    return Classifier(read_model(model_path))
+
+
+def _is_one_cloud(clouds: Any) -> bool:
+    if isinstance(clouds, str | os.PathLike):
+        return True
+    if isinstance(clouds, list | tuple):  # of clouds, or of one cloud's points
+        return bool(clouds) and isinstance(clouds[0], list | tuple | np.ndarray) and np.ndim(clouds[0]) == 1
+    return not isinstance(clouds, Iterator) and np.ndim(clouds) != 3

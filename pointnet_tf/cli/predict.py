@@ -1,0 +1,53 @@
+"""usage: pointnet-tf predict FILE_OR_FOLDER... [flags]
+
+Classifies point clouds and meshes. A file that cannot be read is reported, the others are still classified,
+and the exit status is 1."""
+
+import json
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from absl import flags as absl_flags
+from absl.flags import FlagValues
+
+from pointnet_tf.cli import common
+from pointnet_tf.errors import PointNetError
+
+
+def define(flags: FlagValues) -> None:
+    common.model_path(flags, "log")
+    absl_flags.DEFINE_integer("top_k", 3, "How many classes to list.", lower_bound=1, flag_values=flags)
+    common.up_axis(flags, None, "The axis that points up in these files. Unless given: as in the training data.")
+    common.channels(flags, None, "Names, in order, the columns of a file with no header; `skip` leaves one out.")
+    common.json(flags)
+
+
+def run(flags: FlagValues, arguments: Sequence[str]) -> int:
+    from pointnet_tf.classifier import load
+    from pointnet_tf.data.clouds import find_files, layout_for, printable
+
+    if not arguments:
+        raise absl_flags.Error("name a file or folder to classify")
+    classifier = load(flags.model_path)
+    layout_for(classifier.spec.channels, flags.channels)  # a mistake here is not each file's
+    files: list[str] = []
+    status = 0
+    for name in arguments:
+        found = list(map(str, find_files(name))) if Path(name).is_dir() else [name]
+        if not found:
+            print(f"error: {name}: the folder has no point cloud or mesh files", file=sys.stderr)
+            status = 1
+        files += found
+
+    results = classifier.predict_each(files, flags.top_k, flags.up_axis, flags.channels)
+    for file, result in zip(files, results, strict=True):
+        if isinstance(result, PointNetError):
+            print(f"error: {result}", file=sys.stderr)
+            status = 1
+        elif flags.json:
+            top = [ranked._asdict() for ranked in result.top]
+            print(json.dumps({"file": file, "label": result.label, "probability": result.probability, "top": top}))
+        else:
+            print(f"{printable(file)}: {', '.join(f'{label} {chance:.1%}' for label, chance in result.top)}")
+    return status

@@ -1,0 +1,90 @@
+"""The store, the split, the order, the augmentation and the recipes: all that decides what a step sees."""
+
+from contextlib import closing
+
+import numpy as np
+import pytest
+from conftest import write_shards
+
+from pointnet_tf import geometry
+from pointnet_tf.data.augment import Augmentation, random_rotations
+from pointnet_tf.data.batches import hold_out
+from pointnet_tf.training.plan import make_plan
+from pointnet_tf.training.schedules import learning_rate
+from pointnet_tf.training.settings import Settings, for_set
+
+CLOUDS = geometry.normalize(np.random.default_rng(0).normal(size=(200, 64, 3)), "sphere").astype(np.float32)
+
+
+def augmented(clouds=CLOUDS, channels=("xyz",), **settings):
+    return Augmentation(**settings)(clouds, channels, np.random.default_rng(1))
+
+
+def test_an_epoch_has_every_shape_in_full_batches_and_can_start_anywhere(tmp_path):
+    given = {"num_point": 32, "batch_size": 4, "rotation": "none", "jitter": 0.0}
+    with closing(make_plan(write_shards(tmp_path, train=9), tmp_path, "paper", given)) as plan:
+        batches, stored = list(plan.batches.epoch(0, 32)), plan.batches.store.read(np.arange(9))
+        assert [len(labels) for _, labels in batches] == [4, 4, 4]  # not a leftover of one
+        seen = {(cloud.tobytes(), label) for batch in batches for cloud, label in zip(*batch, strict=True)}
+        assert seen == {(cloud.tobytes(), index % 3) for index, cloud in enumerate(stored)}
+        np.testing.assert_allclose(np.linalg.norm(stored, axis=-1).max(axis=1), 1, rtol=1e-6)
+        np.testing.assert_array_equal(next(plan.batches.epoch(0, 32, first_step=2))[0], batches[2][0])
+        assert not np.array_equal(next(plan.batches.epoch(1, 32))[0], batches[0][0])
+        assert next(plan.batches.epoch(0, 10))[0].shape == (4, 10, 3)
+
+
+def test_the_validation_split_is_stratified_and_needs_no_test_split(tmp_path):
+    labels = np.repeat([0, 1, 2, 3], [100, 20, 2, 1])
+    training, validation = hold_out(labels, 0.1, seed=0)
+    assert np.bincount(labels[validation], minlength=4).tolist() == [10, 2, 1, 0]
+    assert sorted([*training, *validation]) == list(range(123))
+    assert validation.tolist() != hold_out(labels, 0.1, seed=1)[1].tolist()
+    folder = write_shards(tmp_path, test=0)
+    with closing(make_plan(folder, tmp_path, "paper", {"num_point": 32, "val_fraction": 0.25})) as plan:
+        assert (len(plan.batches.indices), len(plan.eval_indices), plan.eval_split) == (9, 3, "validation")
+
+
+def test_the_papers_schedule_and_its_scaling():
+    paper = for_set("paper", {}, 9840)
+    rates = [learning_rate(paper, step, 32, 10**6) for step in (0, 6249, 6250, 12500, 10**6)]
+    assert rates == pytest.approx([1e-3, 1e-3, 7e-4, 4.9e-4, 1e-5])
+    assert for_set("paper", {}, 492).decay_step == 10_000
+    assert for_set("paper", {"decay_step": 7}, 492).decay_step == 7
+
+
+def test_the_fast_recipe_scales_and_yields_to_flags():
+    assert for_set("fast", {}, 400).max_epoch > for_set("fast", {}, 9840).max_epoch
+    fast = for_set("fast", {"learning_rate": 0.001, "max_epoch": 16}, 400)
+    assert (fast.learning_rate, fast.optimizer) == (Settings().learning_rate, "adamw")
+    assert [fast.points_in(epoch) for epoch in (0, 13, 14, 15)] == [256, 256, 1024, 1024]
+    rates = [learning_rate(fast, step, 32, 1000) for step in range(1000)]
+    assert rates[0] < 1e-4 < 9e-4 < max(rates) and rates[-1] < 1e-7
+
+
+@pytest.mark.parametrize("rotation", ["up", "quarter", "so3"])
+def test_rotations_are_proper_and_cover_their_range(rotation):
+    matrices = random_rotations(rotation, 4000, np.random.default_rng(0))
+    np.testing.assert_allclose(np.linalg.det(matrices), 1, atol=1e-5)
+    np.testing.assert_allclose(matrices.mean(axis=0), np.diag([0, rotation != "so3", 0]), atol=0.05)
+    assert np.allclose(matrices, matrices.round(), atol=1e-5) == (rotation == "quarter")
+
+
+def test_normals_stay_normal_to_the_surface_and_colours_stay():
+    flat = CLOUDS - (CLOUDS @ [0.6, 0.8, 0])[..., None] * [0.6, 0.8, 0]
+    clouds = np.concatenate([flat, CLOUDS, np.broadcast_to([0.6, 0.8, 0], flat.shape)], -1, dtype=np.float32)
+    result = augmented(clouds, ("xyz", "rgb", "normal"), rotation="so3", mirror=True, scale=1.5)
+    np.testing.assert_allclose((result[..., :3] * result[..., 6:]).sum(-1), 0, atol=1e-5)
+    np.testing.assert_allclose(np.linalg.norm(result[..., 6:], axis=-1), 1, atol=1e-5)
+    np.testing.assert_array_equal(result[..., 3:6], CLOUDS)
+
+
+def test_each_augmentation_does_what_its_flag_says():
+    np.testing.assert_array_equal(augmented(), CLOUDS)
+    assert (augmented(jitter=0.01) - CLOUDS).std() == pytest.approx(0.01, rel=0.03)
+    assert 0.19 < np.abs(augmented(shift=0.2) - CLOUDS).max() < 0.2001
+    ratios = augmented(scale=1.5) / CLOUDS
+    assert (ratios.min(), ratios.max()) == pytest.approx((1 / 1.5, 1.5), rel=0.02)
+    assert (augmented(mirror=True) / CLOUDS).mean(axis=(0, 1)) == pytest.approx([0, 1, 1], abs=0.2)
+    assert (augmented(outliers=0.4) != CLOUDS).mean() == pytest.approx(0.2, abs=0.03)
+    kept = [len(np.unique(cloud, axis=0)) for cloud in augmented(point_dropout=0.5)]
+    assert min(kept) in range(32, 36) and max(kept) > 60

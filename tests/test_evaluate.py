@@ -1,0 +1,130 @@
+import json
+import shutil
+
+import h5py
+import numpy as np
+import pytest
+import tensorflow as tf
+from conftest import randomized, run_python
+
+from pointnet_tf import PointNetError, geometry, get_model, inference
+from pointnet_tf.cli import main
+from pointnet_tf.loading import read_model
+from pointnet_tf.weights import StoredModel
+
+
+def evaluate(model_path, shards, folder, *flags):
+    assert main(["evaluate", f"--model_path={model_path}", f"--data_dir={shards}", f"--dump_dir={folder}", *flags]) == 0
+    pairs = np.loadtxt(folder / "pred_label.txt", int, delimiter=",", ndmin=2)
+    return json.loads((folder / "metrics.json").read_text(encoding="utf-8")), pairs
+
+
+def stored_points(shards):
+    with h5py.File(shards / "test0.h5") as file:
+        return file["data"][()]
+
+
+@pytest.mark.parametrize(("path", "batch"), [("", 4), ("model.ckpt", 1), ("model.keras", 32), ("saved_model", 3)])
+def test_every_shape_is_scored_as_in_training(run, shards, tmp_path, path, batch):
+    scores, pairs = evaluate(run / path, shards, tmp_path, f"--batch_size={batch}")
+    last = json.loads((run / "metrics.jsonl").read_text().splitlines()[-1])
+    assert pairs[:, 1].tolist() == [0, 1, 2, 0, 1, 2, 0]
+    assert (scores["count"], scores["accuracy"]) == (7, last["eval_accuracy"])
+    assert scores["loss"] == pytest.approx(last["eval_loss"], rel=1e-4)
+    assert f"eval accuracy: {scores['accuracy']:f}\n" in (tmp_path / "log_evaluate.txt").read_text()
+
+
+def test_votes_are_summed_over_turns_about_the_up_axis(run, shards, tmp_path):
+    scores, pairs = evaluate(run, shards, tmp_path, "--num_votes=3")
+    model = read_model(run).to_keras()
+    losses, logits = [], 0
+    for turn in geometry.rotation_about_y(np.radians([0, 120, 240])):
+        logits += (vote := model(stored_points(shards) @ turn).numpy())
+        losses.append(np.mean(tf.nn.sparse_softmax_cross_entropy_with_logits(pairs[:, 1], vote)) + sum(model.losses))
+    assert pairs[:, 0].tolist() == logits.argmax(axis=1).tolist()
+    assert scores["loss"] == pytest.approx(np.mean(losses), rel=1e-4)
+
+
+def test_classes_are_matched_by_name_and_absent_ones_are_left_out(run, shards, tmp_path, capsys):
+    other = shutil.copytree(shards, tmp_path / "other")
+    (other / "shape_names.txt").write_text("unused\nlong\nflat\n")
+    with h5py.File(other / "test0.h5", "r+") as file:
+        file["label"][:, 0] = [2, 2, 1, 2, 2, 1, 2]
+    scores, pairs = evaluate(run, other, tmp_path / "dump")
+    assert pairs[:, 1].tolist() == [0, 0, 2, 0, 0, 2, 0]
+    assert scores["class_accuracy"] == np.mean([scores["per_class"][name]["accuracy"] for name in ("flat", "long")])
+    assert "over the 2 of 3 classes" in capsys.readouterr().out
+    (other / "shape_names.txt").write_text("unused\nlamp\nflat\n")
+    assert main(["evaluate", f"--model_path={run}", f"--data_dir={other}", f"--dump_dir={tmp_path}"]) == 1
+    assert "classes that the model does not: lamp" in capsys.readouterr().err
+
+
+def test_wrong_shapes_are_drawn_and_names_stay_text(shards, tmp_path):
+    names = ["../up", r"$\frac$", "椅子"]
+    other = shutil.copytree(shards, tmp_path / "other")
+    (other / "shape_names.txt").write_text("\n".join(names), encoding="utf-8")
+    get_model(class_names=names, model="pointnet_cls_basic", num_point=32).save(tmp_path / "model.keras")
+    _, pairs = evaluate(tmp_path / "model.keras", other, tmp_path / "dump", "--visu")
+    drawn = sorted(int(path.name.split("_")[0]) for path in (tmp_path / "dump").glob("*_label_*.png"))
+    assert drawn == np.flatnonzero(pairs[:, 0] != pairs[:, 1]).tolist() != []
+
+
+@pytest.mark.parametrize("moments", [("Squeeze", "Squeeze_1"), ("moments_1/mean", "moments_1/variance")])
+def test_a_tf1_checkpoint_is_fed_the_shards_as_stored(shards, tmp_path, moments):
+    stored = StoredModel.from_keras(randomized(get_model(3)))
+    variables = {"beta1_power": np.float32(0.9), "fc3/biases/Adam": np.zeros(3, np.float32)}
+    for name, values in stored.weights.items():
+        scope, _, leaf = name.rpartition("/")
+        if leaf.startswith("moving"):
+            leaf = f"{scope}/moments/{moments[leaf == 'moving_variance']}/ExponentialMovingAverage"
+        elif leaf == "kernel" and "conv" in scope:
+            values = values.reshape(1, 3, 1, 64) if len(values) == 3 else values[None, None]
+        variables[f"{scope}/{ {'kernel': 'weights', 'bias': 'biases'}.get(leaf, leaf) }"] = values
+    prefix = tmp_path / "model.ckpt"
+    tf.raw_ops.SaveV2(
+        prefix=str(prefix),
+        tensor_names=[*variables],
+        shape_and_slices=[""] * len(variables),
+        tensors=[*variables.values()],
+    )
+    np.testing.assert_equal(read_model(prefix).weights, stored.weights)
+
+    scores, pairs = evaluate(prefix, shards, tmp_path / "dump", "--num_point=32")
+    logits = inference.forward(stored.spec, inference.fold(stored.weights), stored_points(shards))["logits"]
+    assert pairs[:, 0].tolist() == logits.argmax(axis=1).tolist()
+    assert (scores["protocol"]["normalize"], scores["class_names"]) == ("none", ["flat", "round", "long"])
+
+    next(tmp_path.glob("*.data-*")).write_bytes(b"")
+    with pytest.raises(PointNetError, match="damaged or incomplete"):
+        read_model(prefix)
+
+
+def test_bad_model_paths_are_named(run, tmp_path):
+    with pytest.raises(PointNetError, match="no model here"):
+        read_model(tmp_path)
+    (tmp_path / "model.keras").write_bytes((run / "model.keras").read_bytes()[:5000])
+    with pytest.raises(PointNetError, match=r"model\.keras: not a readable"):
+        read_model(tmp_path)
+
+
+def test_the_saved_model_needs_only_tensorflow_and_takes_any_size_unit_and_offset(run, shards, tmp_path):
+    points = stored_points(shards)
+    np.save(tmp_path / "points.npy", points)
+    script = f"""
+import sys; sys.modules["pointnet_tf"] = None
+import numpy as np, tensorflow as tf
+serve = tf.saved_model.load({str(run / "saved_model")!r}).signatures["serving_default"]
+points = np.load("points.npy")
+outputs = {{key: value.numpy() for key, value in serve(points=points).items()}}
+outputs["label"] = [label.decode() for label in outputs["label"]]
+np.savez("out.npz", moved=serve(points=np.tile(points[:1], (1, 41, 1)) * 1000 + 5000)["logits"], **outputs)
+"""
+    result = run_python("-c", script, cwd=tmp_path)
+    assert result.returncode == 0, result.stderr
+    outputs, logits = np.load(tmp_path / "out.npz"), read_model(run).to_keras()(points).numpy()
+    np.testing.assert_allclose(outputs["logits"], logits, atol=1e-3, rtol=1e-4)
+    np.testing.assert_allclose(outputs["moved"], logits[:1], atol=1e-3, rtol=1e-3)
+    np.testing.assert_allclose(outputs["probabilities"], tf.nn.softmax(logits), atol=1e-4)
+    assert outputs["class_id"].tolist() == logits.argmax(axis=1).tolist()
+    assert outputs["label"].tolist() == [("flat", "round", "long")[number] for number in outputs["class_id"]]
+    assert outputs["global_feature"].shape == (7, 1024)

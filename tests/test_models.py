@@ -1,0 +1,116 @@
+import keras
+import numpy as np
+import pytest
+from conftest import randomized, run_python
+
+from pointnet_tf import PointNetError, feature_transform_net, get_model, inference, input_transform_net
+from pointnet_tf.data.augment import random_rotations
+from pointnet_tf.loading import read_model
+from pointnet_tf.transform_nets import orthogonality_penalty
+from pointnet_tf.weights import StoredModel
+from utils.stock_pointnet import copy_weights, stock_pointnet
+
+RNG = np.random.default_rng(0)
+VARIANTS = {
+    "paper": {},
+    "basic": {"model": "pointnet_cls_basic", "normalize": "box"},
+    "input only": {"feature_transform": False, "activation": "leaky_relu", "up_axis": "z", "normalize": "sphere"},
+    "channels": {"input_transform": False, "channels": "xyz,normal,intensity", "up_axis": "x"},
+    "colour": {"channels": "xyz,rgb"},
+}
+
+
+def clouds(batch, points, width=3):
+    return RNG.normal(size=(batch, points, width)).astype(np.float32)
+
+
+@pytest.fixture(scope="module")
+def model():
+    return randomized(get_model(keep_prob=1.0))
+
+
+def test_the_papers_size(model):
+    assert sum(np.prod(variable.shape) for variable in model.trainable_variables) == 3_480_049
+
+
+@pytest.mark.parametrize(("make", "K"), [(input_transform_net, 3), (feature_transform_net, 64)])
+def test_a_transform_starts_at_the_identity(make, K):
+    np.testing.assert_array_equal(make(K=K)(clouds(2, 9, K), training=True), np.broadcast_to(np.eye(K), (2, K, K)))
+
+
+@pytest.mark.parametrize("training", [False, True])
+def test_equals_the_stock_network(model, training):
+    stock, points = stock_pointnet(keep_prob=1.0), clouds(8, 50)
+    copy_weights(StoredModel.from_keras(model).weights, stock)
+    np.testing.assert_allclose(model(points, training=training), stock(points, training=training), atol=2e-3)
+    assert float(sum(model.losses)) == pytest.approx(float(sum(stock.losses)), rel=1e-3)
+
+
+def test_order_repeats_and_batch_do_not_matter(model):
+    points = clouds(3, 41)
+    shuffled = points[:1, RNG.permutation(np.arange(100) % 41)]
+    np.testing.assert_allclose(model(shuffled), model(points)[:1], atol=1e-4)
+
+
+@pytest.mark.parametrize("variant", VARIANTS)
+def test_the_saved_file_gives_the_folded_network_the_same_answers(variant, tmp_path):
+    model = randomized(get_model(7, **VARIANTS[variant]))
+    model.save(tmp_path / "model.keras")
+    stored, points = read_model(tmp_path / "model.keras"), clouds(2, 33, model.input_shape[-1])
+    assert stored.spec == model.get_layer("preprocess").spec
+    logits = inference.forward(stored.spec, inference.fold(stored.weights), points)["logits"]
+    np.testing.assert_allclose(logits, model(points), atol=1e-4)
+
+
+def test_each_switch_removes_its_layers():
+    def names(**settings):
+        return {layer.name for layer in get_model(**settings).layers} & {"transform_net1", "transform_net2", "dp1"}
+
+    assert names(input_transform=False) == {"transform_net2", "dp1"}
+    assert names(feature_transform=False) == {"transform_net1", "dp1"}
+    assert names(model="pointnet_cls_basic") == set()
+
+
+def test_the_penalty_is_zero_on_rotations_and_the_originals_sum_at_batch_32():
+    np.testing.assert_allclose(orthogonality_penalty(random_rotations("so3", 4, RNG)), 0, atol=1e-9)
+    matrices = clouds(32, 5, 5)
+    original = 0.5 * ((matrices @ matrices.transpose(0, 2, 1) - np.eye(5)) ** 2).sum()
+    assert float(np.mean(orthogonality_penalty(matrices))) == pytest.approx(original, rel=1e-5)
+
+
+def test_each_penalty_has_its_weight_at_any_batch_size(model):
+    stored, cloud = StoredModel.from_keras(model), clouds(1, 20)
+    outputs = inference.forward(stored.spec, inference.fold(stored.weights), cloud)
+    first, second = (float(orthogonality_penalty(outputs[f"{name}_transform"])[0]) for name in ("input", "feature"))
+    weighted = stored.to_keras(input_reg_weight=0.5, reg_weight=0.002)
+    for batch in (1, 6):
+        weighted(np.repeat(cloud, batch, axis=0))
+        assert float(sum(weighted.losses)) == pytest.approx(0.5 * first + 0.002 * second, rel=1e-3)
+
+
+def test_fit_learns_under_xla():
+    model, labels = get_model(2, model="pointnet_cls_basic"), np.arange(16) % 2
+    points = clouds(16, 20) * np.where(labels, 1, 0.2)[:, None, None]
+    model.compile("adam", keras.losses.SparseCategoricalCrossentropy(from_logits=True))
+    losses = model.fit(points, labels, batch_size=16, epochs=10, verbose=0).history["loss"]
+    assert model.jit_compile is True
+    assert losses[-1] < losses[0] / 4
+
+
+def test_a_new_process_reloads_it_after_a_bare_import(model, tmp_path):
+    model.save(tmp_path / "model.keras")
+    np.save(tmp_path / "points.npy", points := clouds(2, 10))
+    script = (
+        "import pointnet_tf, numpy as np, tensorflow as tf\n"
+        "np.save('logits.npy', tf.keras.models.load_model('model.keras')(np.load('points.npy')))"
+    )
+    result = run_python("-c", script, cwd=tmp_path)
+    assert result.returncode == 0, result.stderr
+    np.testing.assert_allclose(np.load(tmp_path / "logits.npy"), model(points), atol=1e-5)
+
+
+def test_bad_settings_are_named():
+    with pytest.raises(PointNetError, match="activation must be one of"):
+        get_model(activation="gelu")
+    with pytest.raises(PointNetError, match="3, but class_names has 2"):
+        get_model(3, class_names=["a", "b"])

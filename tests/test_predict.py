@@ -1,0 +1,121 @@
+"""From files to classes: `predict`, `load`, and what `prepare` and `train` hand them."""
+
+import json
+
+import numpy as np
+import pytest
+import tensorflow as tf
+from cloud_files import write_every_format
+from conftest import randomized, run_python
+
+from pointnet_tf import PointNetError, get_model, load
+from pointnet_tf.cli import main
+from pointnet_tf.loading import read_model
+from pointnet_tf.training.transfer import transfer
+from pointnet_tf.weights import StoredModel
+
+RNG = np.random.default_rng(0)
+UTM = np.array([665_171.37, 5_648_340.49, 233.5])
+
+
+def blob(height, count=200):
+    return RNG.normal(size=(count, 3)) * [1, height, 1]
+
+
+def predict(capsys, *words):
+    capsys.readouterr()
+    status = main(["predict", *map(str, words), "--json"])
+    printed = capsys.readouterr()
+    return status, [json.loads(line) for line in printed.out.splitlines()], printed.err
+
+
+def test_one_cloud_gets_one_answer_in_every_format_unit_and_place(run, tmp_path, capsys):
+    cloud = blob(8)
+    files = write_every_format(tmp_path / "near", cloud) + write_every_format(tmp_path / "far", cloud * 0.3048 + UTM)
+    files += write_every_format(tmp_path / "mm", cloud * 1000)
+    status, rows, _ = predict(capsys, tmp_path, f"--model_path={run}")
+    assert status == 0 and sorted(row["file"] for row in rows) == sorted(map(str, files))
+    expected = load(run).predict(cloud)
+    for row in rows:
+        assert (row["label"], row["probability"]) == (expected.label, pytest.approx(expected.probability, abs=1e-4))
+        assert [entry["label"] for entry in row["top"]] == [ranked.label for ranked in expected.top]
+
+
+def test_a_bad_file_loses_no_other_result(run, tmp_path, capsys):
+    for name in ("a.xyz", "c.xyz"):
+        np.savetxt(tmp_path / name, blob(1))
+    (tmp_path / "b.ply").write_bytes(b"")
+    status, rows, errors = predict(capsys, tmp_path, tmp_path / "gone.ply", f"--model_path={run}", "--top_k=2")
+    assert status == 1 and [len(row["top"]) for row in rows] == [2, 2]
+    assert "b.ply" in errors and "gone.ply" in errors
+
+
+def test_predict_prints_names_and_imports_no_framework(run, tmp_path):
+    np.save(tmp_path / "cloud.npy", cloud := blob(0.05))
+    script = "import sys; from pointnet_tf.cli import main; main(); print({'keras', 'tensorflow'} & set(sys.modules))"
+    result = run_python("-c", script, "predict", "cloud.npy", f"--model_path={run}", "--top_k=1", cwd=tmp_path)
+    expected = load(run).predict(cloud)
+    assert result.stdout == f"cloud.npy: {expected.label} {expected.probability:.1%}\nset()\n"
+
+
+def test_load_takes_paths_arrays_and_lists_of_any_size(run, tmp_path):
+    classifier, cloud = load(run), blob(8, 20)
+    np.save(tmp_path / "cloud.npy", cloud)
+    one = classifier.predict(cloud)
+    assert sum(probability for _, probability in one.top) == pytest.approx(1)
+    assert one.global_feature.shape == (1024,)
+    assert classifier.predict([tmp_path / "cloud.npy", blob(1, 5000), cloud])[::2] == [one, one]
+    assert classifier.predict(cloud.tolist()) == classifier.predict(cloud[None])[0] == one
+    z_up = cloud[:, [0, 2, 1]] * [1, -1, 1]
+    np.testing.assert_allclose(classifier.predict(z_up, up_axis="z").logits, one.logits, atol=1e-3)
+    with pytest.raises(PointNetError, match="NaN"):
+        classifier.predict([cloud, cloud * np.nan])
+
+
+@pytest.mark.parametrize("channels", ["xyz,rgb", "xyz"])
+def test_only_colour_solves_a_colour_task_and_all_interfaces_agree(channels, tmp_path, capsys):
+    for number in range(36):
+        shape = RNG.normal(size=(64, 3)) * RNG.uniform(0.5, 2, 3) + 100
+        for name, colour in (("red", [200, 30, 30]), ("blue", [30, 30, 200])):  # the same shape in both classes
+            folder = tmp_path / "scans" / name / ("test" if number < 6 else "train")
+            folder.mkdir(parents=True, exist_ok=True)
+            np.save(folder / f"{number}.npy", np.hstack([shape, colour + RNG.integers(-20, 20, (64, 3))]))
+    shards, log = f"--data_dir={tmp_path / 'shards'}", tmp_path / "log"
+    assert main(["prepare", str(tmp_path / "scans"), shards, "--channels=xyz,rgb", "--up_axis=z", "--workers=1"]) == 0
+    training = ["--recipe=fast", "--max_epoch=8", "--batch_size=8", "--model=pointnet_cls_basic", "--num_point=64"]
+    assert main(["train", shards, f"--log_dir={log}", f"--channels={channels}", *training]) == 0
+    assert main(["evaluate", shards, f"--model_path={log}", f"--dump_dir={tmp_path}"]) == 0
+    assert json.loads((tmp_path / "metrics.json").read_text())["accuracy"] == (1 if "rgb" in channels else 0.5)
+
+    files = sorted(tmp_path.glob("scans/*/test/*"))
+    _, rows, _ = predict(capsys, *files, f"--model_path={log}", "--channels=xyz,rgb")
+    points = (np.stack([np.load(file) for file in files]) / [1, 1, 1, 255, 255, 255]).astype(np.float32)
+    served = tf.saved_model.load(str(log / "saved_model")).signatures["serving_default"]
+    outputs = served(points=points[..., : 6 if "rgb" in channels else 3])
+    assert [row["label"] for row in rows] == [label.decode() for label in outputs["label"].numpy()]
+    np.testing.assert_allclose([row["probability"] for row in rows], np.max(outputs["probabilities"], 1), atol=1e-3)
+    evaluated = np.loadtxt(tmp_path / "pred_label.txt", int, delimiter=",")
+    assert sorted(evaluated[:, 0]) == sorted(outputs["class_id"].numpy())
+
+
+def test_init_from_keeps_a_head_by_name_and_starts_new_parts_idle():
+    source = randomized(get_model(class_names=["a", "b", "c"], model="pointnet_cls_basic"))
+    stored, points = StoredModel.from_keras(source), RNG.normal(size=(2, 9, 4)).astype(np.float32)
+    wider = get_model(class_names=["c", "a"], channels="xyz,intensity")
+    assert "kept" in transfer(stored, wider)
+    np.testing.assert_allclose(wider(points), source(points[..., :3]).numpy()[:, [2, 0]], atol=1e-5)
+    other = get_model(class_names=["a", "b", "x"], model="pointnet_cls_basic")
+    assert "new" in transfer(stored, other)
+    weights = StoredModel.from_keras(other).weights
+    changed = {name for name in weights if not np.array_equal(weights[name], stored.weights[name])}
+    assert changed == {"fc3/kernel", "fc3/bias"}
+
+
+def test_train_starts_from_a_model_and_takes_its_shape(train_flags, tmp_path):
+    source = randomized(get_model(5, model="pointnet_cls_basic", activation="leaky_relu"))
+    source.save(tmp_path / "source.keras")
+    flags = [f"--init_from={tmp_path / 'source.keras'}", "--max_epoch=1", "--learning_rate=1e-6"]
+    assert main(["train", *train_flags, f"--log_dir={tmp_path / 'log'}", *flags]) == 0
+    tuned = read_model(tmp_path / "log")
+    assert (tuned.spec.activation, tuned.spec.class_names) == ("leaky_relu", ("flat", "round", "long"))
+    np.testing.assert_allclose(tuned.weights["fc1/kernel"], source.get_layer("fc1").kernel, atol=1e-4)

@@ -1,0 +1,146 @@
+import json
+import re
+import shutil
+import signal
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from conftest import ROOT, run_python, write_shards
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+from pointnet_tf.cli import main
+from pointnet_tf.loading import read_model
+from pointnet_tf.training.run_folder import RunFolder
+from pointnet_tf.training.settings import Settings
+from pointnet_tf.training.step import cross_entropy, make_optimizer
+
+
+def metrics(folder):
+    return [json.loads(line) for line in (folder / "metrics.jsonl").read_text().splitlines()]
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file() and path.name != ".lock"}
+
+
+def assert_same_run(folder, other):
+    assert [{**row, "seconds": 0} for row in metrics(folder)] == [{**row, "seconds": 0} for row in metrics(other)]
+    np.testing.assert_equal(read_model(folder).weights, read_model(other).weights)
+
+
+@pytest.fixture
+def copy(run, tmp_path):
+    return shutil.copytree(run, tmp_path / "log")
+
+
+def test_the_run_folder(run):
+    rows = metrics(run)
+    assert [row["epoch"] for row in rows] == [0, 1, 2, 3]
+    assert rows[-1]["loss"] < rows[0]["loss"]
+    assert (rows[0]["learning_rate"], rows[0]["bn_decay"]) == (0.001, 0.5)
+    log = (run / "log_train.txt").read_text()
+    assert re.findall(r"^\*\*\*\* EPOCH (\d+) \*\*\*\*$", log, re.MULTILINE) == ["000", "001", "002", "003"]
+    assert f"\neval accuracy: {rows[-1]['eval_accuracy']:f}\neval avg class acc: " in log
+    config = json.loads((run / "config.json").read_text())
+    assert (config["format_version"], config["settings"]["decay_step"]) == (1, round(200_000 * 25 / 9840))
+    for split in ("train", "test"):
+        assert [event.step for event in EventAccumulator(str(run / split)).Reload().Tensors("loss")] == [0, 1, 2, 3]
+    assert (run / "curves.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_a_stopped_run_resumes_to_the_run_it_would_have_been(run, train_flags, tmp_path):
+    command = [sys.executable, ROOT / "train.py", *train_flags, f"--log_dir={tmp_path}", "--max_epoch=3"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as process:
+        next(line for line in process.stdout if line.startswith("Model saved"))
+        process.send_signal(signal.SIGTERM)
+        errors = process.communicate()[1]
+    assert process.returncode == 128 + signal.SIGTERM
+    assert re.search(r"To resume:\n  pointnet-tf train .*--max_epoch=3", errors)
+    assert not re.search(r"cuda|oneDNN|WARNING|^[IWE]\d{4} ", errors, re.MULTILINE | re.IGNORECASE), errors
+    assert main(["train", *train_flags, f"--log_dir={tmp_path}", "--max_epoch=4"]) == 0
+    assert_same_run(tmp_path, run)
+
+
+def test_a_damaged_checkpoint_falls_back_to_the_one_before(run, copy, train_flags, capsys):
+    newest = max((copy / "checkpoints").iterdir())
+    with newest.open("r+b") as file:
+        file.seek(newest.stat().st_size // 2)
+        file.write(b"damage")
+    assert main(["train", *train_flags, f"--log_dir={copy}", "--max_epoch=4"]) == 0
+    assert f"{newest} is damaged" in capsys.readouterr().err
+    assert_same_run(copy, run)
+
+
+@pytest.mark.parametrize(
+    ("flag", "words"),
+    [
+        ("--learning_rate=0.01", "--learning_rate was 0.001, now 0.01"),
+        ("--recipe=fast", "--optimizer was adam, now adamw"),
+        ("--max_epoch=2", "already past --max_epoch 2"),
+        ("--data_dir={other}", "train_sha256 changed"),
+    ],
+)
+def test_another_run_is_refused_and_changes_nothing(copy, train_flags, tmp_path, capsys, flag, words):
+    before, other = contents(copy), write_shards(tmp_path / "other", train=25, test=7, seed=1)
+    assert main(["train", *train_flags, f"--log_dir={copy}", flag.format(other=other)]) == 1
+    assert words in capsys.readouterr().err
+    assert contents(copy) == before
+
+
+def test_a_folder_of_the_original_or_of_a_live_trainer_is_refused(train_flags, tmp_path, capsys):
+    (tmp_path / "log_train.txt").write_text("precious")
+    assert main(["train", *train_flags, f"--log_dir={tmp_path}"]) == 1
+    with RunFolder(tmp_path).locked():
+        assert main(["train", *train_flags, f"--log_dir={tmp_path}", "--overwrite"]) == 1
+    assert re.search(r"holds log_train\.txt.*\n.*another trainer", capsys.readouterr().err)
+    assert (tmp_path / "log_train.txt").read_text() == "precious"
+
+
+def test_a_newer_run_folder_is_refused(copy, train_flags, capsys):
+    (copy / "config.json").write_text('{"format_version": 2}')
+    assert main(["train", *train_flags, f"--log_dir={copy}"]) == 1
+    assert "format version 2 is newer" in capsys.readouterr().err
+
+
+def test_a_non_finite_loss_keeps_the_last_checkpoint(run, copy, train_flags, capsys, monkeypatch):
+    monkeypatch.setattr("pointnet_tf.training.step.Step.__call__", lambda *_: (float("nan"), 0))
+    assert main(["train", *train_flags, f"--log_dir={copy}", "--max_epoch=5"]) == 1
+    assert "diverged in epoch 4: the loss is nan" in capsys.readouterr().err
+    assert_same_run(copy, run)
+
+
+def test_overwrite_starts_again_and_a_wild_rate_is_stopped(copy, train_flags, capsys):
+    (copy / "notes.txt").write_text("mine")
+    flags = ["--overwrite", "--model=pointnet_cls_basic", "--optimizer=momentum", "--learning_rate=1e30"]
+    assert main(["train", *train_flags, f"--log_dir={copy}", *flags]) == 1
+    assert "diverged in epoch 0" in capsys.readouterr().err
+    assert (copy / "notes.txt").exists() and not (copy / "model.keras").exists()
+
+
+def test_jax_trains_without_tensorflow(train_flags, tmp_path):
+    script = "import sys; sys.modules['tensorflow'] = None; from pointnet_tf.cli import main; sys.exit(main())"
+    flags = [*train_flags, f"--log_dir={tmp_path}", "--max_epoch=4"]
+    result = run_python("-c", script, "train", *flags, env={"KERAS_BACKEND": "jax"})
+    assert result.returncode == 0, result.stderr
+    assert metrics(tmp_path)[-1]["accuracy"] > 0.7
+    assert read_model(tmp_path).spec.class_names == ("flat", "round", "long")
+
+
+def test_help_imports_no_framework_and_has_the_originals_defaults():
+    script = "import sys; from pointnet_tf.cli import main; main(); print({'keras', 'tensorflow'} & set(sys.modules))"
+    text = run_python("-c", script, "train", "--help").stdout
+    defaults = dict(re.findall(r"--(\w+) \(default: '(.*)'\)", text))
+    original = "gpu=0 model=pointnet_cls log_dir=log num_point=1024 max_epoch=250 batch_size=32 learning_rate=0.001"
+    for name, value in (pair.split("=") for pair in f"{original} momentum=0.9 optimizer=adam decay_rate=0.7".split()):
+        assert defaults[name] == value
+    assert text.endswith("set()\n")
+
+
+def test_label_smoothing_and_optimizers():
+    logits, labels = np.log([[0.5, 0.25, 0.25]]).astype(np.float32), np.array([0])
+    assert float(cross_entropy(logits, labels, 0.3)) == pytest.approx(0.8 * np.log(2) + 0.2 * np.log(4))
+    assert make_optimizer(Settings()).weight_decay is None
+    assert make_optimizer(Settings(optimizer="adamw")).weight_decay == 0.05
+    assert make_optimizer(Settings(optimizer="momentum", momentum=0.8)).momentum == 0.8
