@@ -81,7 +81,7 @@ class Classifier:
                 cloud = load_cloud(source, spec.num_point, spec.channels, spec.normalize, channels)
             except PointNetError as error:
                 return error
-            outputs = inference.forward(spec, self._folded, cloud[None])
+            outputs = inference.Network(spec, self._folded)(cloud[None])
             logits = outputs["logits"][0]
             probabilities = np.exp(logits - np.logaddexp.reduce(logits, dtype=np.float64))
             best = np.argsort(-logits, kind="stable")[:top_k]

@@ -8,12 +8,13 @@ import keras
 import numpy as np
 from keras import ops
 
-from pointnet_tf import backend, geometry, inference, kernels
+from pointnet_tf import backend, geometry, inference
 from pointnet_tf.data.shards import Dataset
 from pointnet_tf.data.store import CloudStore
 from pointnet_tf.errors import PointNetError
 from pointnet_tf.geometry import Array
 from pointnet_tf.spec import ModelSpec, numbered_classes
+from pointnet_tf.tiled import TiledNetwork
 from pointnet_tf.transform_nets import orthogonality_penalty
 from pointnet_tf.weights import StoredModel
 
@@ -63,10 +64,13 @@ class Evaluator:
         self.spec = spec = dataclasses.replace(spec, normalize="none", up_axis="y")  # the store has done both
         weights = {"input_transform": spec.input_reg_weight, "feature_transform": spec.reg_weight}
 
-        def run(folded: inference.Folded, clouds: Array) -> tuple[Array, Array]:
-            outputs = inference.forward(spec, folded, clouds, ops, kernels.max_product)
-            penalties = (weights[name] * orthogonality_penalty(outputs[name]) for name in weights if name in outputs)
-            return outputs["logits"], sum(penalties, ops.zeros_like(outputs["logits"][:, 0]))
+        def run(folded: inference.Folded, clouds: Array, count: int | None) -> tuple[Array, Array]:
+            outputs = TiledNetwork(spec, folded)(clouds, count)
+            penalty = ops.zeros_like(outputs["logits"][:, 0])
+            for name in sorted(weights.keys() & outputs.keys()):
+                by_pose = ops.reshape(orthogonality_penalty(outputs[name]), (clouds.shape[0], -1))
+                penalty += weights[name] * ops.mean(by_pose, axis=1)
+            return outputs["logits"], penalty
 
         self._run = backend.jit(run)
 
@@ -79,11 +83,12 @@ class Evaluator:
         batch_size: int,
         num_votes: int = 1,
         on_batch: Callable[[int], object] = lambda count: None,
+        num_point: int | None = None,
     ) -> Scores:
         """Scores each of the shapes `indices` once, against `labels` in the model's numbering.
 
         Votes are logits summed over evenly spaced turns about the up axis. The loss is the mean over the votes.
-        `on_batch` is told of each batch's size.
+        `on_batch` is told of each batch's size. `num_point` keeps only the first so many of the store's points.
         """
         folded = keras.tree.map_structure(ops.convert_to_tensor, inference.fold(model.weights))
         turns = geometry.rotation_about_y(2 * np.pi * np.arange(num_votes) / num_votes)
@@ -92,7 +97,7 @@ class Evaluator:
         for start in range(0, len(indices), size):
             truth = labels[start : start + size]
             clouds = store.read(np.resize(indices[start : start + size], size))  # one shape, so one compilation
-            votes = [self._run(folded, geometry.turn(clouds, turn, self.spec.channels)) for turn in turns]
+            votes = [self._run(folded, geometry.turn(clouds, turn, self.spec.channels), num_point) for turn in turns]
             logits, penalties = (np.array(part, np.float64)[:, : len(truth)] for part in zip(*votes, strict=True))
             predictions[start : start + size] = logits.sum(axis=0).argmax(axis=-1)
             losses = np.logaddexp.reduce(logits, axis=-1) - logits[:, np.arange(len(truth)), truth] + penalties

@@ -4,15 +4,18 @@ It is written against a namespace `xp` with NumPy's functions, so it needs neith
 """
 
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
+from pointnet_tf import invariance
 from pointnet_tf.geometry import Array
 from pointnet_tf.spec import EPSILON, NEGATIVE_SLOPES, ModelSpec
-from pointnet_tf.weights import BATCH_NORM_VARIABLES
+from pointnet_tf.weights import BATCH_NORM_VARIABLES, StoredModel
 
 Folded = Mapping[str, tuple[Array, Array]]  # scope -> kernel [inputs, outputs], bias [outputs]
+Transforms = Mapping[str, Array]  # the matrices known so far, [B, K, K] each
+Stage = Callable[[Array, Transforms], tuple[Array, str]]  # points -> the input of a wide layer, and its scope
 
 
 def fold(weights: Mapping[str, np.ndarray]) -> dict[str, tuple[np.ndarray, np.ndarray]]:
@@ -22,7 +25,7 @@ def fold(weights: Mapping[str, np.ndarray]) -> dict[str, tuple[np.ndarray, np.nd
         kernel, bias = weights[f"{scope}/kernel"], weights[f"{scope}/bias"]
         if "/transform_" in scope:
             bias = bias + np.eye(round(len(bias) ** 0.5), dtype=bias.dtype).ravel()
-        elif scope != "fc3":
+        if not _is_linear(scope):
             gamma, beta, mean, variance = (weights[f"{scope}/bn/{name}"] for name in BATCH_NORM_VARIABLES)
             scale = gamma / np.sqrt(variance + EPSILON)
             kernel, bias = kernel * scale, (bias - mean) * scale + beta
@@ -30,44 +33,94 @@ def fold(weights: Mapping[str, np.ndarray]) -> dict[str, tuple[np.ndarray, np.nd
     return folded
 
 
-def forward(
-    spec: ModelSpec, folded: Folded, clouds: Array, xp: Any = np, max_product: Callable[..., Array] | None = None
-) -> dict[str, Array]:
-    """[B, N, C] clouds, as users have them -> `logits`, `global_feature`, and the matrix of each T-Net there is."""
-    slope = NEGATIVE_SLOPES[spec.activation]
+class Network:
+    """The forward pass. A runtime overrides `pool` to divide the work in its own way, and `layer` to quantise."""
 
-    def activate(net: Array) -> Array:
-        return xp.maximum(net, slope * net if slope else 0.0)
+    def __init__(self, spec: ModelSpec, folded: Folded, xp: Any = np) -> None:
+        self.spec, self.folded, self.xp = spec, folded, xp
 
-    def dense(net: Array, scope: str, transform: Array = None) -> Array:
-        kernel, bias = folded[scope]
+    @classmethod
+    def of(cls, model: StoredModel) -> Self:
+        return cls(model.spec, fold(model.weights))
+
+    def __call__(self, clouds: Array, count: int | None = None) -> dict[str, Array]:
+        """[B, N, C] clouds, as users have them -> `logits`, `global_feature`, and the matrix of each T-Net there is.
+
+        `count` keeps only the first so many points. A rotation-invariant model has a matrix for each pose.
+        """
+        return self.classify(self.describe(clouds, count))
+
+    def describe(self, clouds: Array, count: int | None = None) -> Array:
+        """The part that depends on all of a cloud's points, and on how often each is there."""
+        return self.spec.features(self.spec.preprocess(clouds, self.xp), self.xp, count)
+
+    def classify(self, points: Array) -> dict[str, Array]:
+        """The rest, which depends on the critical points alone."""
+        spec, xp = self.spec, self.xp
+        if spec.rotation_invariant:
+            points = invariance.in_every_pose(points, spec.channels, xp)
+
+        transforms: dict[str, Array] = {}
+        if spec.input_transform:
+            pooled = self._global_feature(self._input_stage, points, transforms)
+            offsets = self._chain(pooled, "transform_net1/", "tfc1", "tfc2", "transform_XYZ")
+            transforms["input_transform"] = xp.reshape(offsets, (-1, 3, 3))
+        if spec.feature_transform:
+            pooled = self._global_feature(self._feature_stage, points, transforms)
+            offsets = self._chain(pooled, "transform_net2/", "tfc1", "tfc2", "transform_feat")
+            transforms["feature_transform"] = xp.reshape(offsets, (-1, 64, 64))
+        pooled = self._global_feature(self._main_stage, points, transforms)
+        outputs = {"logits": self._chain(pooled, "", "fc1", "fc2", "fc3"), "global_feature": pooled}
+        if spec.rotation_invariant:
+            outputs = {name: invariance.mean_over_poses(values, xp) for name, values in outputs.items()}
+        return {**outputs, **transforms}
+
+    def pool(self, stage: Stage, points: Array, transforms: Transforms) -> Array:
+        """The max over the points of a stage, [B, 1024]. Any division by clouds or by points gives the same."""
+        return self.wide(*stage(points, transforms))
+
+    def wide(self, net: Array, scope: str) -> Array:
+        """[B, N, 128] -> [B, 1024]: a wide layer and its max, short of the activation, which can come after."""
+        kernel, bias = self.folded[scope]
+        return self.xp.max(self.xp.matmul(net, kernel), axis=-2) + bias
+
+    def layer(self, net: Array, scope: str, transform: Array = None) -> Array:
+        kernel, bias = self.folded[scope]
         if transform is not None:  # (xT)W = x(TW), and W is smaller than x
-            kernel = xp.matmul(transform, kernel)
-        return activate(xp.matmul(net, kernel) + bias)
+            kernel = self.xp.matmul(transform, kernel)
+        net = self.xp.matmul(net, kernel) + bias
+        return net if _is_linear(scope) else self.activate(net)
 
-    def pool(net: Array, scope: str) -> Array:
-        kernel, bias = folded[scope]
-        return activate((max_product(net, kernel) if max_product else xp.max(xp.matmul(net, kernel), axis=-2)) + bias)
+    def activate(self, net: Array) -> Array:
+        slope = NEGATIVE_SLOPES[self.spec.activation]
+        return self.xp.maximum(net, slope * net if slope else 0.0)
 
-    def head(net: Array, *scopes: str) -> Array:
-        kernel, bias = folded[scopes[2]]
-        return xp.matmul(dense(dense(net, scopes[0]), scopes[1]), kernel) + bias
+    def _global_feature(self, stage: Stage, points: Array, transforms: Transforms) -> Array:
+        return self.activate(self.pool(stage, points, dict(transforms)))
 
-    def transform_net(net: Array, name: str, last: str) -> Array:
-        K = net.shape[-1]
-        net = pool(dense(dense(net, f"{name}/tconv1"), f"{name}/tconv2"), f"{name}/tconv3")
-        return xp.reshape(head(net, f"{name}/tfc1", f"{name}/tfc2", f"{name}/{last}"), (-1, K, K))
+    def _input_stage(self, points: Array, transforms: Transforms) -> tuple[Array, str]:
+        return self._chain(points[..., :3], "transform_net1/", "tconv1", "tconv2"), "transform_net1/tconv3"
 
-    outputs = {}
-    net = spec.preprocess(clouds, xp)
-    if spec.input_transform:
-        outputs["input_transform"] = transform_net(net[..., :3], "transform_net1", "transform_XYZ")
-        xyz = xp.matmul(net[..., :3], outputs["input_transform"])
-        net = xyz if net.shape[-1] == 3 else xp.concatenate([xyz, net[..., 3:]], axis=-1)
-    net = dense(dense(net, "conv1"), "conv2")
-    if spec.feature_transform:
-        outputs["feature_transform"] = transform_net(net, "transform_net2", "transform_feat")
-    net = dense(dense(net, "conv3", outputs.get("feature_transform")), "conv4")
-    outputs["global_feature"] = pool(net, "conv5")
-    outputs["logits"] = head(outputs["global_feature"], "fc1", "fc2", "fc3")
-    return outputs
+    def _feature_stage(self, points: Array, transforms: Transforms) -> tuple[Array, str]:
+        net = self._point_features(points, transforms)
+        return self._chain(net, "transform_net2/", "tconv1", "tconv2"), "transform_net2/tconv3"
+
+    def _main_stage(self, points: Array, transforms: Transforms) -> tuple[Array, str]:
+        net = self.layer(self._point_features(points, transforms), "conv3", transforms.get("feature_transform"))
+        return self.layer(net, "conv4"), "conv5"
+
+    def _point_features(self, points: Array, transforms: Transforms) -> Array:
+        """Two stages start with this. Doing it twice costs 1%, and no stage then needs more than the points."""
+        if "input_transform" in transforms:
+            xyz = self.xp.matmul(points[..., :3], transforms["input_transform"])
+            points = xyz if points.shape[-1] == 3 else self.xp.concatenate([xyz, points[..., 3:]], axis=-1)
+        return self._chain(points, "", "conv1", "conv2")
+
+    def _chain(self, net: Array, prefix: str, *scopes: str) -> Array:
+        for scope in scopes:
+            net = self.layer(net, prefix + scope)
+        return net
+
+
+def _is_linear(scope: str) -> bool:
+    return scope == "fc3" or "/transform_" in scope

@@ -6,7 +6,7 @@ Sizes from `ops.shape` may be numbers or tensors, so nothing here branches on on
 
 from collections.abc import Callable
 
-from keras import ops
+from keras import ops, tree
 
 from pointnet_tf.geometry import Array
 
@@ -30,91 +30,98 @@ def mean_and_variance(values: Array) -> tuple[Array, Array]:
     """[M, C] -> [C], [C]. The variance is the biased one."""
 
     @ops.custom_gradient
-    def moments(values: Array) -> tuple[Array, Gradient]:
+    def moments(values: Array) -> tuple[tuple[Array, Array], Gradient]:
         mean = ops.mean(values, axis=0)
 
-        def gradient(upstream: Array) -> Array:
-            d_mean, d_variance = ops.unstack(upstream / _count(values), 2)
+        def gradient(*upstream: Array) -> Array:
+            d_mean, d_variance = (part / _count(values) for part in tree.flatten(upstream))
             return values * (2 * d_variance) + (d_mean - 2 * d_variance * mean)
 
-        return ops.stack([mean, ops.mean(ops.square(values - mean), axis=0)]), gradient
+        return (mean, ops.mean(ops.square(values - mean), axis=0)), gradient
 
-    both = moments(values)
-    return both[0], both[1]
-
-
-def mean_and_covariance(values: Array) -> tuple[Array, Array]:
-    """[M, C] -> [C], [C, C]. The values are centred first, so that it stays exact far from zero."""
-
-    @ops.custom_gradient
-    def moments(values: Array) -> tuple[Array, Gradient]:
-        mean = ops.mean(values, axis=0, keepdims=True)
-        centred = values - mean
-
-        def gradient(upstream: Array) -> Array:
-            upstream /= _count(values)
-            slope = upstream[1:] + ops.transpose(upstream[1:])
-            return ops.matmul(values, slope) + (upstream[:1] - ops.matmul(mean, slope))
-
-        return ops.concatenate([mean, ops.matmul(ops.transpose(centred), centred) / _count(values)]), gradient
-
-    both = moments(values)
-    return both[0], both[1:]
+    return moments(values)
 
 
-def max_product(points: Array, kernel: Array) -> Array:
-    """The max over the points of [B, N, C] times [C, U], as [B, U]. Where points tie, one gets all of the gradient."""
+def max_and_moments(points: Array, kernel: Array) -> tuple[Array, Array, Array]:
+    """All that a wide layer needs of [B, N, C] points and its [C, U] kernel.
+
+    Returns:
+        [B, U], the max over the points of their product. Where points tie, one gets all of the gradient.
+        [1, C] and [C, C], the mean and the covariance of all the points, in the kernel's precision.
+    """
 
     @ops.custom_gradient
-    def pooled(points: Array, kernel: Array) -> tuple[Array, Gradient]:
-        top, winners = _search(ops.stop_gradient(points), ops.stop_gradient(kernel))
+    def summary(points: Array, kernel: Array) -> tuple[tuple[Array, Array, Array], Gradient]:
+        (batch, count, _), flat = ops.shape(points), ops.cast(rows(points), kernel.dtype)
+        columns = ops.transpose(kernel)
+        top, winners = search(ops.stop_gradient(points), ops.cast(ops.stop_gradient(columns), points.dtype))
+        mean = ops.mean(flat, axis=0, keepdims=True)
+        centred = flat - mean  # first, so that the covariance stays exact far from zero
+        covariance = _sum_of_outer_products(centred, centred) / _count(flat)
 
-        def gradient(upstream: Array) -> tuple[Array, Array]:
-            batch, count, _ = ops.shape(points)
-            flat, columns = rows(points), ops.transpose(kernel)
+        def gradient(*upstream: Array) -> tuple[Array, Array]:
+            d_top, d_mean, d_covariance = tree.flatten(upstream)
+            slope = (d_covariance + ops.transpose(d_covariance)) / _count(flat)
 
             def add_cloud(index: Array, sums: tuple[Array, Array]) -> tuple[Array, Array]:
-                places, weights = index * count + winners[index], upstream[index][:, None]
+                places, weights = index * count + winners[index], d_top[index][:, None]
                 return (
                     ops.scatter_update(sums[0], places[:, None], weights * columns, reduction="add"),
-                    sums[1] + ops.cast(weights * ops.take(flat, places, axis=0), "float32"),
+                    sums[1] + weights * ops.take(flat, places, axis=0),
                 )
 
-            zeros = ops.zeros_like(flat), ops.zeros_like(columns, "float32")
-            d_points, d_columns = ops.fori_loop(0, batch, add_cloud, zeros)
-            return ops.reshape(d_points, ops.shape(points)), ops.cast(ops.transpose(d_columns), kernel.dtype)
+            d_flat, d_columns = ops.fori_loop(0, batch, add_cloud, (ops.matmul(flat, slope), ops.zeros_like(columns)))
+            d_flat += d_mean / _count(flat) - ops.matmul(mean, slope)
+            return ops.cast(ops.reshape(d_flat, ops.shape(points)), points.dtype), ops.transpose(d_columns)
 
-        return top, gradient
+        return (ops.cast(top, kernel.dtype), mean, covariance), gradient
 
-    return pooled(points, kernel)
+    return summary(points, kernel)
 
 
-def _search(points: Array, kernel: Array) -> tuple[Array, Array]:
-    """Each unit's largest product in each cloud, and the index of a point that has it: [B, U] twice."""
-    batch, count, _ = ops.shape(points)
-    flat, units = rows(points), kernel.shape[1]
+def filled_up(points: Array, multiple: int) -> tuple[Array, Array]:
+    """Lengthens [B, N, C] to a whole number of cache-sized tiles, whose size is a `multiple`, and returns that size.
+
+    The filling repeats the last point, which no max can see.
+    """
+    batch, count, width = ops.shape(points)
     tiles = (count - 1) // _TILE + 1
-    groups = (count - 1) // (tiles * _GROUP) + 1
+    size = ((count - 1) // (tiles * multiple) + 1) * multiple
+    filling = ops.broadcast_to(points[:, -1:], (batch, tiles * size - count, width))
+    return ops.concatenate([points, filling], axis=1), size
 
-    def search_tile(tile: Array) -> tuple[Array, Array]:
-        start = tile % tiles * groups * _GROUP
-        places = ops.minimum(start + ops.arange(groups * _GROUP), count - 1)  # the last point pads the last tile
-        products = ops.matmul(ops.take(flat, tile // tiles * count + places, axis=0), kernel)
-        # One pass finds each group's best. Only the winning group is then looked into.
-        top, group = _best(ops.max(ops.reshape(products, (-1, _GROUP, units)), axis=1), ops.arange(groups)[:, None])
-        members = group * _GROUP + ops.arange(_GROUP)[:, None]
-        _, winner = _best(ops.take(ops.reshape(products, (-1,)), members * units + ops.arange(units), axis=0), members)
-        return top, ops.minimum(start + winner, count - 1)
 
-    tops, winners = ops.map(search_tile, ops.arange(batch * tiles))
-    return _best(ops.reshape(tops, (batch, tiles, units)), ops.reshape(winners, (batch, tiles, units)))
+def search(points: Array, columns: Array) -> tuple[Array, Array]:
+    """[B, N, C], [U, C] -> each unit's largest product in each cloud, and the index of a point that has it: [B, U]."""
+    (batch, count, _), (units, width) = ops.shape(points), columns.shape
+    points, size = filled_up(points, _GROUP)
+    flat, tiles, groups = rows(points), ops.shape(points)[1] // size, size // _GROUP
+
+    def search_tile(index: Array) -> tuple[Array, Array]:
+        tile = ops.slice(flat, (index * size, 0), (size, width))
+        # One pass finds each group's best. Only the winning group, a run of memory, is then looked into.
+        products = ops.reshape(ops.matmul(columns, ops.transpose(tile)), (units, groups, _GROUP))
+        top, group = _best(ops.max(products, axis=-1), ops.arange(groups))
+        members = ops.take(rows(products), ops.arange(units) * groups + group, axis=0)
+        return top, group * _GROUP + ops.max(ops.where(members == top[:, None], ops.arange(_GROUP), 0), axis=1)
+
+    found = ops.map(search_tile, ops.arange(batch * tiles))
+    tops, places = (ops.reshape(part, (batch, tiles, units)) for part in found)
+    return _best(tops, ops.minimum(places + size * ops.arange(tiles)[:, None], count - 1))
 
 
 def _best(values: Array, labels: Array) -> tuple[Array, Array]:
-    """The max over axis -2, and the label of a place that has it. On a CPU two maxes are much quicker than argmax."""
-    top = ops.max(values, axis=-2)
+    """The max over axis 1, and the label of a place that has it. On a CPU two maxes are much quicker than argmax."""
+    top = ops.max(values, axis=1)
     # The labels stay integers: on a float max that feeds an index, LLVM's vectoriser takes exponential time.
-    return top, ops.max(ops.where(values == top[..., None, :], labels, 0), axis=-2)
+    return top, ops.max(ops.where(values == top[:, None], labels, 0), axis=1)
+
+
+def _sum_of_outer_products(left: Array, right: Array) -> Array:
+    """[M, C], [M, U] -> [C, U]. XLA's CPU kernel is quicker on two halves of so long a sum than on the whole."""
+    parts = 2 - ops.shape(left)[0] % 2
+    left, right = (ops.reshape(side, (parts, -1, side.shape[1])) for side in (left, right))
+    return ops.sum(ops.matmul(ops.swapaxes(left, 1, 2), right), axis=0)
 
 
 def _count(values: Array) -> Array:

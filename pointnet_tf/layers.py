@@ -104,7 +104,7 @@ class Dense(keras.Layer):
         is_training: bool | None = None,
         **kwargs: Any,
     ) -> None:
-        super().__init__(**kwargs)
+        super().__init__(autocast=False, **kwargs)
         self.units, self.use_xavier, self.stddev, self.weight_decay = units, use_xavier, stddev, weight_decay
         self.activation = keras.activations.get(activation_fn)
         self.bn = BatchNorm(bn_decay, is_training, name="bn", dtype=self.dtype_policy) if bn else None
@@ -124,10 +124,17 @@ class Dense(keras.Layer):
     def multiply(self, inputs: Array, kernel: Array) -> Array:
         return ops.matmul(inputs, kernel)
 
-    def call(self, inputs: Array, training: bool | None = None) -> Array:
-        outputs = self.multiply(inputs, ops.cast(self.kernel, self.compute_dtype))
+    def call(self, inputs: Array, transform: Array = None, training: bool | None = None) -> Array:
+        inputs = ops.cast(inputs, self.compute_dtype)
+        if transform is None:
+            outputs = self.multiply(inputs, ops.cast(self.kernel, self.compute_dtype))
+        else:  # (xT)W = x(TW), and W is smaller than x
+            kernels_by_cloud = kernels.pointwise(transform, kernels.rows(self.kernel))
+            outputs = ops.matmul(inputs, ops.cast(kernels_by_cloud, self.compute_dtype))
         if self.bn:
-            return self.activation(self.bn(outputs, ops.convert_to_tensor(self.bias), training=training))
+            # As rows throughout: a reshape between the passes makes XLA compute some of them twice.
+            flat = self.bn(kernels.rows(outputs), ops.convert_to_tensor(self.bias), training=training)
+            return ops.reshape(self.activation(flat), ops.shape(outputs))
         return self.activation(outputs + ops.cast(self.bias, self.compute_dtype))
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:
@@ -202,17 +209,16 @@ class ConvMaxPool(Dense):
         self.input_spec = keras.InputSpec(ndim=3)
 
     def call(self, inputs: Array, training: bool | None = None) -> Array:
-        kernel = self.kernel[0]
+        inputs, kernel = ops.cast(inputs, self.compute_dtype), self.kernel[0]
         sign = ops.cast(ops.where(self.bn.gamma < 0, -1, 1), kernel.dtype)
-        top = ops.cast(kernels.max_product(inputs, ops.cast(kernel * sign, inputs.dtype)), kernel.dtype) * sign
+        top, mean, covariance = kernels.max_and_moments(inputs, kernel * sign)
 
         def moments() -> tuple[Array, Array]:
-            mean, covariance = kernels.mean_and_covariance(kernels.rows(ops.cast(inputs, kernel.dtype)))
             variance = ops.sum(ops.matmul(covariance, kernel) * kernel, axis=0)
-            return ops.matmul(mean[None], kernel)[0], ops.relu(variance)  # rounding can take it below zero
+            return ops.matmul(mean, kernel)[0], ops.relu(variance)  # rounding can take it below zero
 
         scale, shift = self.bn.fold(moments, self.bias, training)
-        return self.activation(ops.cast(top * scale + shift, self.compute_dtype))
+        return self.activation(ops.cast(top * sign * scale + shift, self.compute_dtype))
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:
         return (input_shape[0], self.units)

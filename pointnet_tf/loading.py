@@ -28,7 +28,7 @@ def read_model(model_path: str | os.PathLike[str]) -> StoredModel:
         raise PointNetError(f"{path}: the model's weights are not all finite")
     try:
         point = np.zeros((1, 1, width(stored.spec.channels)), np.float32)
-        inference.forward(stored.spec, inference.fold(stored.weights), point)
+        inference.Network.of(stored)(point)
     except (KeyError, ValueError) as error:
         raise PointNetError(f"{path}: the weights do not make a PointNet classifier ({error})") from error
     return stored

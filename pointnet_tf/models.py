@@ -6,7 +6,7 @@ from typing import Any
 import keras
 from keras import ops
 
-from pointnet_tf import geometry, layers, tf_util
+from pointnet_tf import geometry, invariance, layers, tf_util
 from pointnet_tf.errors import PointNetError
 from pointnet_tf.geometry import Array
 from pointnet_tf.layers import Decay, Shape
@@ -36,10 +36,10 @@ def get_model(num_classes: int | None = None, *, bn_decay: Decay = None, **setti
         net = ApplyTransform(name="transformed_points", dtype="float32")(net, transform)
     net = tf_util.conv1d(net, 64, 1, "conv1", bn=True, dtype="float32", **shared)  # [B, N, 64]
     net = tf_util.conv1d(net, 64, 1, "conv2", bn=True, **shared)
+    transform = None
     if spec.feature_transform:
         transform = feature_transform_net(64, reg_weight=spec.reg_weight, **shared)(net)  # [B, 64, 64]
-        net = ApplyTransform(name="transformed_features", dtype="float32")(net, transform)
-    net = tf_util.conv1d(net, 64, 1, "conv3", bn=True, **shared)
+    net = tf_util.transformed_conv(net, transform, 64, "conv3", **shared)
     net = tf_util.conv1d(net, 128, 1, "conv4", bn=True, **shared)  # [B, N, 128]
     net = tf_util.conv_max_pool(net, 1024, "conv5", **shared)  # [B, 1024], the global feature
     net = tf_util.fully_connected(net, 512, "fc1", bn=True, **shared)  # [B, 512]
@@ -48,6 +48,8 @@ def get_model(num_classes: int | None = None, *, bn_decay: Decay = None, **setti
     net = tf_util.fully_connected(net, 256, "fc2", bn=True, **shared)  # [B, 256]
     net = tf_util.dropout(net, scope="dp2", keep_prob=spec.keep_prob)
     logits = tf_util.fully_connected(net, len(spec.class_names), "fc3", activation_fn=None, dtype="float32")
+    if spec.rotation_invariant:
+        logits = MeanOverPoses(name="mean_over_poses", dtype="float32")(logits)
     return PointNet(points, logits, name=spec.model)
 
 
@@ -61,17 +63,35 @@ class PointNet(keras.Model):
 
 @layers.serializable
 class Preprocess(keras.Layer):
-    """Normalises clouds and turns them to y up. Its config is how a .keras file carries the `ModelSpec`."""
+    """Clouds -> the first layer's input. Its config is how a .keras file carries the `ModelSpec`.
+
+    It normalises clouds and turns them to y up. For a rotation-invariant model it then describes their points: in one
+    pose for training, and otherwise in all four, along the batch axis.
+    """
 
     def __init__(self, spec: dict[str, Any], **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.spec = ModelSpec(**spec)
 
-    def call(self, clouds: Array) -> Array:
-        return self.spec.preprocess(clouds, ops)
+    def call(self, clouds: Array, training: bool | None = None) -> Array:
+        features = self.spec.features(self.spec.preprocess(clouds, ops), ops)
+        if self.spec.rotation_invariant and not training:
+            return invariance.in_every_pose(features, self.spec.channels, ops)
+        return features
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:
-        return input_shape
+        return (*input_shape[:-1], self.spec.feature_width)
 
     def get_config(self) -> dict[str, Any]:
         return {**super().get_config(), "spec": dataclasses.asdict(self.spec)}
+
+
+@layers.serializable
+class MeanOverPoses(keras.Layer):
+    """Averages the logits of the poses that `Preprocess` made."""
+
+    def call(self, logits: Array, training: bool | None = None) -> Array:
+        return logits if training else invariance.mean_over_poses(logits, ops)
+
+    def compute_output_shape(self, input_shape: Shape) -> Shape:
+        return input_shape

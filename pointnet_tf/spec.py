@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from pointnet_tf import geometry
+from pointnet_tf import geometry, invariance
 from pointnet_tf.errors import PointNetError
 from pointnet_tf.geometry import Array
 
@@ -31,6 +31,7 @@ class ModelSpec:
         num_point: How many points are taken from a file or shard. The network itself accepts any number.
         up_axis: The axis that points up in the input. The model turns it to y.
         normalize: `sphere`, `box` or `none`: how the model centres and scales each cloud.
+        rotation_invariant: Whether the network is given `invariance.describe`'s features in place of coordinates.
     """
 
     class_names: tuple[str, ...]
@@ -45,6 +46,7 @@ class ModelSpec:
     num_point: int = 1024
     up_axis: str = "y"
     normalize: str = "none"
+    rotation_invariant: bool = False
 
     def __post_init__(self) -> None:
         choices = {
@@ -58,6 +60,8 @@ class ModelSpec:
                 raise PointNetError(f"{name} must be one of {', '.join(allowed)}; got {getattr(self, name)!r}")
         if not self.class_names:
             raise PointNetError("a model needs at least one class; got none")
+        if self.rotation_invariant:  # a box turns with the cloud, and the features have one scale
+            object.__setattr__(self, "normalize", "sphere")
         full = self.model == "pointnet_cls"
         object.__setattr__(self, "input_transform", self.input_transform and full)
         object.__setattr__(self, "feature_transform", self.feature_transform and full)
@@ -68,6 +72,14 @@ class ModelSpec:
         """[..., N, C] clouds as users have them -> as the network sees them: normalised, with y up."""
         clouds = geometry.normalize(clouds, self.normalize, xp)
         return geometry.change_up_axis(clouds, self.up_axis, "y", self.channels, xp)
+
+    def features(self, clouds: Array, xp: Any = np, count: int | None = None) -> Array:
+        """Preprocessed [B, N, C] clouds -> the first layer's input, for all points or for the first `count`."""
+        return invariance.describe(clouds, self.channels, xp, count) if self.rotation_invariant else clouds[:, :count]
+
+    @property
+    def feature_width(self) -> int:
+        return (invariance if self.rotation_invariant else geometry).width(self.channels)
 
 
 def numbered_classes(count: int) -> tuple[str, ...]:

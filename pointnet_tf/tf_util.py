@@ -81,6 +81,23 @@ def fully_connected(
     return layers.Dense(num_outputs, *dense, name=scope, dtype=dtype)(inputs)
 
 
+def transformed_conv(
+    inputs: Array,
+    transform: Array,
+    num_output_channels: int,
+    scope: str,
+    activation_fn: Activation = "relu",
+    bn_decay: Decay = None,
+    is_training: bool | None = None,
+) -> Array:
+    """[B, N, K], [B, K, K] -> [B, N, num_output_channels]: `inputs @ transform`, then `conv1d` of kernel 1, fused.
+
+    It has batch norm. With no transform it is that `conv1d` alone.
+    """
+    options = {"activation_fn": activation_fn, "bn_decay": bn_decay, "is_training": is_training, "name": scope}
+    return layers.Conv(num_output_channels, [1], [1], "VALID", bn=True, **options)(inputs, transform)
+
+
 def conv_max_pool(
     inputs: Array,
     num_output_channels: int,

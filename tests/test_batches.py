@@ -30,7 +30,9 @@ def test_an_epoch_has_every_shape_in_full_batches_and_can_start_anywhere(tmp_pat
         np.testing.assert_allclose(np.linalg.norm(stored, axis=-1).max(axis=1), 1, rtol=1e-6)
         np.testing.assert_array_equal(next(plan.batches.epoch(0, 32, first_step=2))[0], batches[2][0])
         assert not np.array_equal(next(plan.batches.epoch(1, 32))[0], batches[0][0])
-        assert next(plan.batches.epoch(0, 10))[0].shape == (4, 10, 3)
+        shuffled = next(plan.batches.epoch(0, 10))[0]
+        assert not np.array_equal(shuffled[:, :10], batches[0][0][:, :10])
+        np.testing.assert_array_equal(np.sort(shuffled, axis=1), np.sort(batches[0][0], axis=1))
 
 
 def test_the_validation_split_is_stratified_and_needs_no_test_split(tmp_path):

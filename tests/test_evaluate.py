@@ -90,7 +90,7 @@ def test_a_tf1_checkpoint_is_fed_the_shards_as_stored(shards, tmp_path, moments)
     np.testing.assert_equal(read_model(prefix).weights, stored.weights)
 
     scores, pairs = evaluate(prefix, shards, tmp_path / "dump", "--num_point=32")
-    logits = inference.forward(stored.spec, inference.fold(stored.weights), stored_points(shards))["logits"]
+    logits = inference.Network.of(stored)(stored_points(shards))["logits"]
     assert pairs[:, 0].tolist() == logits.argmax(axis=1).tolist()
     assert (scores["protocol"]["normalize"], scores["class_names"]) == ("none", ["flat", "round", "long"])
 

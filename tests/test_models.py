@@ -58,7 +58,7 @@ def test_the_saved_file_gives_the_folded_network_the_same_answers(variant, tmp_p
     model.save(tmp_path / "model.keras")
     stored, points = read_model(tmp_path / "model.keras"), clouds(2, 33, model.input_shape[-1])
     assert stored.spec == model.get_layer("preprocess").spec
-    logits = inference.forward(stored.spec, inference.fold(stored.weights), points)["logits"]
+    logits = inference.Network.of(stored)(points)["logits"]
     np.testing.assert_allclose(logits, model(points), atol=1e-4)
 
 
@@ -80,7 +80,7 @@ def test_the_penalty_is_zero_on_rotations_and_the_originals_sum_at_batch_32():
 
 def test_each_penalty_has_its_weight_at_any_batch_size(model):
     stored, cloud = StoredModel.from_keras(model), clouds(1, 20)
-    outputs = inference.forward(stored.spec, inference.fold(stored.weights), cloud)
+    outputs = inference.Network.of(stored)(cloud)
     first, second = (float(orthogonality_penalty(outputs[f"{name}_transform"])[0]) for name in ("input", "feature"))
     weighted = stored.to_keras(input_reg_weight=0.5, reg_weight=0.002)
     for batch in (1, 6):

@@ -35,7 +35,8 @@ class Augmentation:
             replaced = rng.random((batch, count)) < rng.uniform(0, self.outliers, (batch, 1))
             clouds[replaced, :3] = in_unit_ball(rng, int(replaced.sum()))
         if self.mirror or self.scale != 1:  # before turning, so that a stretch follows the shape's own axes
-            stretch = self.scale ** rng.uniform(-1, 1, (batch, 1, 3))
+            # Half of the shapes get a milder stretch, so that training also sees round things that are still round.
+            stretch = self.scale ** (rng.uniform(-1, 1, (batch, 1, 3)) * np.minimum(2 * rng.random((batch, 1, 1)), 1))
             stretch[..., 0] *= rng.choice([-1, 1], (batch, 1)) if self.mirror else 1
             clouds[..., :3] *= stretch.astype(np.float32)
             if span := geometry.columns(channels).get("normal"):

@@ -46,7 +46,7 @@ class Batches:
         return -(-len(self.indices) // self.size)
 
     def epoch(self, epoch: int, num_point: int, first_step: int = 0) -> Iterator[Batch]:
-        """Makes each batch while the one before is in use. Fewer points than stored are a random subset."""
+        """Makes each batch while the one before is in use. The first `num_point` of a cloud are a random subset."""
         order = np.random.default_rng([self.seed, _SHUFFLE, epoch]).permutation(self.indices)
         order = np.resize(order, (len(self), self.size))
 
@@ -54,7 +54,7 @@ class Batches:
             rng = np.random.default_rng([self.seed, _AUGMENT, epoch, step])
             clouds = self.store.read(order[step])
             if num_point < clouds.shape[1]:
-                clouds = np.stack([cloud[rng.choice(len(cloud), num_point, replace=False)] for cloud in clouds])
+                clouds = np.stack([cloud[rng.permutation(len(cloud))] for cloud in clouds])
             return self.augmentation(clouds, self.channels, rng), self.store.labels[order[step]].astype(np.int32)
 
         with ThreadPoolExecutor(1) as pool:

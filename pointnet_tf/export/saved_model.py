@@ -1,44 +1,52 @@
 """The SavedModel: `serving_default(points: float32 [B, N, C])`, for TensorFlow alone."""
 
-import shutil
+from collections.abc import Callable
 from pathlib import Path
 
-import keras
+import numpy as np
 import tensorflow as tf
 
 from pointnet_tf import geometry, inference, kernels
 from pointnet_tf.loading import SOURCE_IN_SAVED_MODEL
+from pointnet_tf.tiled import TiledNetwork
 from pointnet_tf.weights import StoredModel
 
+_POINTS_APART = 32  # clouds are filled up to a multiple of this, so that nearby sizes share a compilation
 
-def write(model: StoredModel, path: Path, source: Path) -> None:
-    """`source`, the model's .keras file, is copied inside, which lets every command take the SavedModel too."""
-    spec = model.spec
-    module = tf.Module()
-    module.folded = {
-        scope: [tf.Variable(part) for part in pair] for scope, pair in inference.fold(model.weights).items()
-    }
+
+def write(model: StoredModel, path: Path) -> None:
+    """The model also goes inside as a .keras file, which lets every command take the SavedModel."""
+    spec, module = model.spec, tf.Module()
+    module.folded = {scope: list(map(tf.Variable, pair)) for scope, pair in inference.fold(model.weights).items()}
 
     @tf.function(jit_compile=True, autograph=False)
-    def network(points):
-        folded = {scope: [tf.convert_to_tensor(part) for part in pair] for scope, pair in module.folded.items()}
-        return inference.forward(spec, folded, points, keras.ops, kernels.max_product)
-
-    @tf.function(input_signature=[tf.TensorSpec((None, None, geometry.width(spec.channels)), name="points")])
-    def serve(points: tf.Tensor) -> dict[str, tf.Tensor]:
-        outputs = network(points)
-        class_id = tf.argmax(outputs["logits"], axis=-1)
+    def classify(features: tf.Tensor) -> dict[str, tf.Tensor]:
+        folded = {scope: (kernel.value(), bias.value()) for scope, (kernel, bias) in module.folded.items()}
+        outputs = TiledNetwork(spec, folded).classify(features)
         return {
             "logits": outputs["logits"],
             "probabilities": tf.nn.softmax(outputs["logits"]),
-            "class_id": class_id,
-            "label": tf.gather(tf.constant(spec.class_names), class_id),
+            "class_id": tf.argmax(outputs["logits"], axis=-1),
             "global_feature": outputs["global_feature"],
         }
 
+    signature = [tf.TensorSpec((None, None, geometry.width(spec.channels)), name="points")]
+
+    @tf.function(input_signature=signature, autograph=False)
+    def serve(points: tf.Tensor) -> dict[str, tf.Tensor]:
+        outputs = classify(kernels.filled_up(TiledNetwork(spec, {}).describe(points), _POINTS_APART)[0])
+        return {**outputs, "label": tf.gather(tf.constant(spec.class_names), outputs["class_id"])}
+
     module.serve = serve
-    tf.saved_model.save(
-        module, str(path), {"serving_default": serve}, tf.saved_model.SaveOptions(experimental_custom_gradients=False)
-    )
+    try:
+        tf.saved_model.save(module, str(path), {"serving_default": serve})
+    except tf.errors.OpError as error:
+        raise OSError(f"cannot write the SavedModel: {error.message}") from error
     (path / SOURCE_IN_SAVED_MODEL).parent.mkdir()
-    shutil.copyfile(source, path / SOURCE_IN_SAVED_MODEL)
+    model.to_keras().save(path / SOURCE_IN_SAVED_MODEL)
+
+
+def runner(path: Path) -> Callable[[np.ndarray], np.ndarray]:
+    """Loads an export as its users do, and returns a function from clouds to logits."""
+    loaded = tf.saved_model.load(str(path))
+    return lambda clouds: loaded.signatures["serving_default"](points=clouds)["logits"].numpy()

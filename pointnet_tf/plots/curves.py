@@ -9,12 +9,12 @@ from pointnet_tf.plots.canvas import BLUE, ORANGE, picture
 
 
 def draw(metrics: Sequence[Mapping[str, float]], eval_split: str, path: Path) -> None:
-    epochs = [row["epoch"] + 1 for row in metrics]
     marker = "o" if len(metrics) < 30 else None
     with picture(path, (9, 3.6)) as figure:
         for axes, key in zip(figure.subplots(1, 2), ("loss", "accuracy"), strict=True):
             for prefix, label, colour in (("", "training", BLUE), ("eval_", eval_split, ORANGE)):
-                axes.plot(epochs, [row[prefix + key] for row in metrics], label=label, c=colour, marker=marker, ms=3)
+                known = [(row["epoch"] + 1, row[prefix + key]) for row in metrics if row[prefix + key] is not None]
+                axes.plot(*zip(*known, strict=True), label=label, c=colour, marker=marker, ms=3)
             axes.set(xlabel="epochs done", ylabel=key, ylim=(0, None))
             axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
             axes.grid(alpha=0.25)

@@ -12,7 +12,7 @@ from tqdm import tqdm
 
 from pointnet_tf import __version__, atomic, backend
 from pointnet_tf.errors import PointNetError
-from pointnet_tf.evaluation import Evaluator, namespace_line
+from pointnet_tf.evaluation import Evaluator, Scores, namespace_line
 from pointnet_tf.loading import MODEL_FILE
 from pointnet_tf.models import get_model
 from pointnet_tf.training import schedules
@@ -85,7 +85,8 @@ class Trainer:
                 self._save_model()  # a kill may have come between the checkpoint and this file
             _note(f"Resuming {self.folder.path} after {self.progress.epoch} epochs and {self.progress.steps} steps.")
         else:
-            self._log(namespace_line({**vars(plan.settings), "log_dir": str(self.folder.path)}))
+            self.progress.log.append(namespace_line({**vars(plan.settings), "log_dir": str(self.folder.path)}))
+            _say(*self.progress.log)
             if plan.initial:
                 _note(f"Starting from {plan.settings.init_from}; {transfer(plan.initial, self.model)}.")
         libraries = {name: metadata.version(name) for name in ("keras", "numpy")}
@@ -97,24 +98,44 @@ class Trainer:
         )
 
     def _train_epoch(self, bar: tqdm) -> None:
-        progress, batches = self.progress, self.plan.batches
-        clock = time.perf_counter()
-        for clouds, labels in batches.epoch(
-            progress.epoch, self.plan.settings.points_in(progress.epoch), progress.steps
-        ):
+        progress, points = self.progress, self.plan.settings.points_in(self.progress.epoch)
+        started = time.perf_counter() - progress.seconds
+        for clouds, labels in self.plan.batches.epoch(progress.epoch, points, progress.steps):
             self._check_stop()
-            loss, correct = self.step(clouds, labels, self._rate(self._steps_done()))
+            loss, correct = self.step(clouds, labels, self._rate(self._steps_done()), points)
             if not math.isfinite(loss):
                 raise self._diverged(f"the loss is {loss}")
             progress.steps += 1
             progress.loss += loss
             progress.correct += correct
-            progress.seconds -= clock - (clock := time.perf_counter())
+            progress.seconds = time.perf_counter() - started
             bar.set_postfix_str(f"loss {progress.loss / progress.steps:.3f}", refresh=False)
             bar.update()
 
     def _finish_epoch(self) -> None:
-        plan, progress, started = self.plan, self.progress, time.perf_counter()
+        settings, progress, started = self.plan.settings, self.progress, time.perf_counter()
+        done, last_step = progress.epoch + 1, self._steps_done() - 1
+        scores = self._score() if done % settings.eval_every == 0 or done == settings.max_epoch else None
+        metrics = {
+            "epoch": progress.epoch,
+            "loss": progress.loss / progress.steps,
+            "accuracy": progress.correct / (progress.steps * self.plan.batches.size),
+            **{f"eval_{name}": getattr(scores, name, None) for name in ("loss", "accuracy", "class_accuracy")},
+            "learning_rate": self._rate(last_step),
+            "bn_decay": round(float(self.bn_decay(last_step) if callable(self.bn_decay) else self.bn_decay), 7),
+            "seconds": round(progress.seconds + time.perf_counter() - started, 3),
+        }
+        lines = [f"**** EPOCH {progress.epoch:03d} ****", "----0-----"]
+        lines += [f"mean loss: {metrics['loss']:f}", f"accuracy: {metrics['accuracy']:f}"]
+        lines += ["----0-----", *scores.summary()] if scores else []
+        lines += [f"Model saved in file: {self.folder.path / MODEL_FILE}"]
+        self.progress = Progress([*progress.log, *lines], [*progress.metrics, metrics])
+        self._save()
+        self._save_model()
+        _say(*lines)
+
+    def _score(self) -> Scores:
+        plan = self.plan
         scores = self.evaluator.score(
             StoredModel.from_keras(self.model),
             plan.eval_store,
@@ -122,27 +143,11 @@ class Trainer:
             plan.eval_store.labels[plan.eval_indices],
             EVAL_BATCH_SIZE,
             on_batch=lambda _: self._check_stop(),
+            num_point=plan.settings.points_in(self.progress.epoch),
         )
         if not math.isfinite(scores.loss):
             raise self._diverged(f"the {plan.eval_split} loss is {scores.loss}")
-        last_step = self._steps_done() - 1
-        metrics = {
-            "epoch": progress.epoch,
-            "loss": progress.loss / progress.steps,
-            "accuracy": progress.correct / (progress.steps * plan.batches.size),
-            "eval_loss": scores.loss,
-            "eval_accuracy": scores.accuracy,
-            "eval_class_accuracy": scores.class_accuracy,
-            "learning_rate": self._rate(last_step),
-            "bn_decay": round(float(self.bn_decay(last_step) if callable(self.bn_decay) else self.bn_decay), 7),
-            "seconds": round(progress.seconds + time.perf_counter() - started, 3),
-        }
-        self._log(f"**** EPOCH {progress.epoch:03d} ****", "----0-----")
-        self._log(f"mean loss: {metrics['loss']:f}", f"accuracy: {metrics['accuracy']:f}", "----0-----")
-        self._log(*scores.summary(), f"Model saved in file: {self.folder.path / MODEL_FILE}")
-        self.progress = Progress(progress.log, [*progress.metrics, metrics])
-        self._save()
-        self._save_model()
+        return scores
 
     def _save(self) -> None:
         state = self.step.state()
@@ -162,7 +167,7 @@ class Trainer:
             from pointnet_tf.export import saved_model
 
             with atomic.replacing(self.folder.path / "saved_model") as scratch:
-                saved_model.write(StoredModel.from_keras(self.model), scratch, self.folder.path / MODEL_FILE)
+                saved_model.write(StoredModel.from_keras(self.model), scratch)
             _note(f"SavedModel written to {self.folder.path / 'saved_model'}")
 
     def _steps_done(self) -> int:
@@ -182,15 +187,15 @@ class Trainer:
             "before is intact. Try a lower --learning_rate; unnormalised points or channels can also cause this."
         )
 
-    def _log(self, *lines: str) -> None:
-        self.progress.log.extend(lines)
-        tqdm.write("\n".join(lines))
-        sys.stdout.flush()
-
     def _note_time_left(self) -> None:
         """In place of the bar, where there is no terminal."""
         seconds, left = self.progress.metrics[-1]["seconds"], self.plan.settings.max_epoch - self.progress.epoch
         _note(f"The epoch took {seconds:.1f} s; at that pace {tqdm.format_interval(seconds * left)} is left.")
+
+
+def _say(*lines: str) -> None:
+    tqdm.write("\n".join(lines))
+    sys.stdout.flush()
 
 
 def _note(text: str) -> None:

@@ -18,7 +18,13 @@ from pointnet_tf.spec import ModelSpec
 from pointnet_tf.training.settings import Settings, for_set
 from pointnet_tf.weights import StoredModel
 
-_INHERITED = ("model", "input_transform", "feature_transform", "activation")  # from --init_from, unless given
+_INHERITED = (
+    "model",
+    "input_transform",
+    "feature_transform",
+    "activation",
+    "rotation_invariant",
+)  # from --init_from, unless given
 
 
 @dataclass(frozen=True)

@@ -75,7 +75,7 @@ class RunFolder:
         differences = [
             f"--{name} was {before['settings'].get(name)}, now {value}"
             for name, value in now["settings"].items()
-            if name != "max_epoch" and before["settings"].get(name, value) != value
+            if name not in ("max_epoch", "eval_every") and before["settings"].get(name, value) != value
         ]
         if not differences:  # other settings, such as --num_point, change which data is read
             differences = [

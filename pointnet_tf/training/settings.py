@@ -42,8 +42,12 @@ class Settings:
     weight_decay: float = _setting(0.05, "Of --optimizer adamw, on the kernels.")
     label_smoothing: float = _setting(0.0, "The share of each training label spread over all classes.", high=1)
     bn_decay: float | None = _setting(None, "A fixed decay for batch norm. Unless given: from 0.5 up to 0.99.", high=1)
-    early_points: int = _setting(0, "Train on random subsets of this many points until the last eighth. 0: never.")
+    early_points: int = _setting(0, "Train and score on only this many points a shape until the last tenth. 0: never.")
+    eval_every: int = _setting(1, "Score every this many epochs, and the last.", low=1)
 
+    rotation_invariant: bool = _setting(
+        False, "Give the same answer in any orientation. Unless given, this turns the T-Nets off and --rotation to so3."
+    )
     input_transform: bool = _setting(True, "Have the 3x3 T-Net.")
     feature_transform: bool = _setting(True, "Have the 64x64 T-Net.")
     reg_weight: float = _setting(0.001, "The 64x64 transform's orthogonality penalty, as the original's at batch 32.")
@@ -85,6 +89,8 @@ class Settings:
             if isinstance(value, int | float) and not (math.isfinite(value) and low <= value <= high):
                 allowed = f"from {low} to {high}" if high < math.inf else f"at least {low}"
                 raise PointNetError(f"--{field.name} must be {allowed}; got {value}")
+        if self.rotation_invariant and self.normalize != "sphere":
+            raise PointNetError(f"--rotation_invariant needs --normalize sphere; got {self.normalize}")
         if self.batch_size == 1:
             raise PointNetError("--batch_size must be at least 2, as batch norm learns nothing from one shape; got 1")
 
@@ -99,7 +105,7 @@ class Settings:
 
     def points_in(self, epoch: int) -> int:
         """How many points a shape has in training, in an epoch counted from 0."""
-        early = self.early_points and epoch < self.max_epoch - math.ceil(self.max_epoch / 8)
+        early = self.early_points and epoch < self.max_epoch - math.ceil(self.max_epoch / 10)
         return min(self.early_points, self.num_point) if early else self.num_point
 
 
@@ -118,6 +124,8 @@ RECIPES: dict[str, dict[str, Any]] = {
         "jitter": 0.0,
     },
 }
+# The rotations deal out the four poses at random. T-Nets would triple the cost of a cloud that is already turned.
+_INVARIANT = {"rotation": "so3", "input_transform": False, "feature_transform": False}
 _FAST_EPOCHS, _FAST_SHAPES_SEEN, _FAST_MOST_EPOCHS = 24, 32_000, 120
 
 
@@ -126,4 +134,5 @@ def for_set(recipe: str, given: Mapping[str, Any], shapes: int) -> Settings:
     scaled = {"decay_step": max(1, round(MODELNET40_DECAY_STEP * shapes / MODELNET40_SHAPES))}
     if recipe == "fast":  # a small set needs more epochs, because each is few steps
         scaled["max_epoch"] = min(max(_FAST_EPOCHS, _FAST_SHAPES_SEEN // shapes), _FAST_MOST_EPOCHS)
-    return Settings(**{**scaled, **RECIPES[recipe], **given})
+    invariant = _INVARIANT if given.get("rotation_invariant") else {}
+    return Settings(**{**scaled, **RECIPES[recipe], **invariant, **given})

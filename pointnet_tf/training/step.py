@@ -1,5 +1,6 @@
 """One compiled optimiser step, and the state that it changes."""
 
+import functools
 from collections import Counter
 from collections.abc import Callable, Mapping
 
@@ -38,17 +39,20 @@ class Step:
     def __init__(self, model: keras.Model, settings: Settings) -> None:
         # Augmentation comes after normalisation, which would undo a scale or a shift.
         self.network = keras.Model(model.get_layer("preprocess").output, model.output)
+        self.spec = model.get_layer("preprocess").spec
         self.label_smoothing = settings.label_smoothing
         self.optimizer = make_optimizer(settings)
         self.optimizer.build(self.network.trainable_variables)
         self._rate: float | None = None
         self._run = self._for_tensorflow() if backend.is_tensorflow() else self._for_jax()
 
-    def __call__(self, clouds: np.ndarray, labels: np.ndarray, rate: float) -> tuple[float, int]:
-        """Takes a step, and returns the loss before it and how many of the batch were classified correctly."""
+    def __call__(
+        self, clouds: np.ndarray, labels: np.ndarray, rate: float, count: int | None = None
+    ) -> tuple[float, int]:
+        """Steps on the first `count` points of each cloud. Returns the loss, and how many clouds were named right."""
         if rate != self._rate:
             self.optimizer.learning_rate = self._rate = rate
-        loss, logits = self._run(clouds, labels)
+        loss, logits = self._run(clouds, labels, count)
         return float(loss), int((np.asarray(logits).argmax(axis=-1) == labels).sum())
 
     def state(self) -> dict[str, np.ndarray]:
@@ -75,9 +79,10 @@ class Step:
     def _for_tensorflow(self) -> Callable:
         import tensorflow as tf
 
-        def run(clouds: Array, labels: Array) -> tuple[Array, Array]:
+        def run(clouds: Array, labels: Array, count: int | None) -> tuple[Array, Array]:
+            features = self.spec.features(clouds, ops, count)
             with tf.GradientTape() as tape:
-                logits = self.network(clouds, training=True)
+                logits = self.network(features, training=True)
                 loss = self._loss(logits, labels, self.network.losses)
                 scaled = self.optimizer.scale_loss(loss)
             self.optimizer.apply(tape.gradient(scaled, self.network.trainable_variables))
@@ -99,16 +104,19 @@ class Step:
             with keras.StatelessScope(list(zip(optimizer.variables, slots, strict=True))):
                 return optimizer.scale_loss(loss), (loss, logits, others)
 
-        @jax.jit
-        def pure(weights: list, others: list, slots: list, clouds: Array, labels: Array) -> tuple:
+        @functools.partial(jax.jit, static_argnames="count")
+        def pure(weights: list, others: list, slots: list, clouds: Array, labels: Array, count: int | None) -> tuple:
+            clouds = self.spec.features(clouds, ops, count)
             gradients, (loss, logits, others) = jax.grad(scaled_loss, has_aux=True)(
                 weights, others, slots, clouds, labels
             )
             weights, slots = optimizer.stateless_apply(slots, gradients, weights)
             return loss, logits, (weights, others, slots)
 
-        def run(clouds: Array, labels: Array) -> tuple[Array, Array]:
-            loss, logits, values = pure(*([variable.value for variable in group] for group in groups), clouds, labels)
+        def run(clouds: Array, labels: Array, count: int | None) -> tuple[Array, Array]:
+            loss, logits, values = pure(
+                *([variable.value for variable in group] for group in groups), clouds, labels, count
+            )
             for variable, value in zip(keras.tree.flatten(groups), keras.tree.flatten(values), strict=True):
                 variable.assign(value)
             return loss, logits

@@ -26,7 +26,7 @@ class Summaries:
             try:
                 with writer.as_default(step=metrics["epoch"]):
                     for key, value in metrics.items():
-                        if key != "epoch" and key.startswith("eval_") == (name == "test"):
+                        if key != "epoch" and value is not None and key.startswith("eval_") == (name == "test"):
                             tf.summary.scalar(key.removeprefix("eval_"), value)
                 writer.flush()
             except tf.errors.OpError as error:
