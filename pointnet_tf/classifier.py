@@ -3,16 +3,20 @@
 import dataclasses
 import os
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from pointnet_tf import inference
 from pointnet_tf.data.clouds import Source, load_cloud
 from pointnet_tf.errors import PointNetError
-from pointnet_tf.loading import read_model
+from pointnet_tf.loading import BUNDLED, read_model
 from pointnet_tf.weights import StoredModel
+
+_MOST_THREADS = 4  # each may hold a large file
 
 
 class Ranked(NamedTuple):
@@ -83,16 +87,24 @@ class Classifier:
                 return error
             outputs = inference.Network(spec, self._folded)(cloud[None])
             logits = outputs["logits"][0]
-            probabilities = np.exp(logits - np.logaddexp.reduce(logits, dtype=np.float64))
-            best = np.argsort(-logits, kind="stable")[:top_k]
-            top = [Ranked(self.class_names[label], float(probabilities[label])) for label in best]
+            top = rank(logits, self.class_names, top_k)
             return Prediction(top[0].label, top[0].probability, top, logits, outputs["global_feature"][0])
 
-        return map(classify, sources)
+        if len(sources) < 2:
+            yield from map(classify, sources)
+            return
+        # A core for each cloud is quicker than all cores for each product, as much of the work is not products.
+        with threadpool_limits(1, "blas"), ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS)) as pool:
+            yield from pool.map(classify, sources)
 
 
-def load(model_path: str | os.PathLike[str]) -> Classifier:
-    """Opens a run folder, a .keras file, a SavedModel, or a TF1 checkpoint prefix of the original."""
+def rank(logits: np.ndarray, class_names: Sequence[str], top_k: int) -> list[Ranked]:
+    probabilities = np.exp(logits - np.logaddexp.reduce(logits, dtype=np.float64))
+    return [Ranked(class_names[i], float(probabilities[i])) for i in np.argsort(-logits, kind="stable")[:top_k]]
+
+
+def load(model_path: str | os.PathLike[str] = BUNDLED) -> Classifier:
+    """Opens a run folder, a .keras file, a SavedModel or a TF1 checkpoint prefix; by default, the bundled model."""
     return Classifier(read_model(model_path))
 
 

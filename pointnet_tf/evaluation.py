@@ -9,6 +9,8 @@ import numpy as np
 from keras import ops
 
 from pointnet_tf import backend, geometry, inference
+from pointnet_tf.data.augment import random_rotations
+from pointnet_tf.data.corruptions import CORRUPTIONS
 from pointnet_tf.data.shards import Dataset
 from pointnet_tf.data.store import CloudStore
 from pointnet_tf.errors import PointNetError
@@ -57,19 +59,50 @@ class Scores:
         ]
 
 
+@dataclass(frozen=True)
+class Protocol:
+    """How shapes are put to a model.
+
+    Attributes:
+        num_votes: Logits are summed over this many evenly spaced turns about the up axis, and losses averaged.
+        rotation: Each shape is first turned at random: `none`, `up` or `so3`.
+        corruption: A name in `CORRUPTIONS` and a level, done to each shape before that.
+        seed: With a shape's index, decides its randomness, whatever the batch.
+        num_point: Keeps only the first so many of the store's points.
+    """
+
+    batch_size: int = 32
+    num_votes: int = 1
+    rotation: str = "none"
+    corruption: tuple[str, float] | None = None
+    seed: int = 0
+    num_point: int | None = None
+
+    def change(self, cloud: np.ndarray, index: int, spec: ModelSpec) -> np.ndarray:
+        """Damages and turns a stored cloud, and normalises it again, as the model would a user's."""
+        if self.rotation == "none" and not self.corruption:
+            return cloud
+        rng = np.random.default_rng([self.seed, index])
+        if self.corruption:
+            cloud = CORRUPTIONS[self.corruption[0]].apply(cloud, self.corruption[1], rng)
+        if self.rotation != "none":
+            cloud = geometry.turn(cloud, random_rotations(self.rotation, 1, rng)[0], spec.channels)
+        return geometry.normalize(cloud, spec.normalize)
+
+
 class Evaluator:
     """Compiles the folded network once, for any weights of one spec."""
 
     def __init__(self, spec: ModelSpec) -> None:
-        self.spec = spec = dataclasses.replace(spec, normalize="none", up_axis="y")  # the store has done both
+        self.spec, spec = spec, dataclasses.replace(spec, normalize="none", up_axis="y")  # the store has done both
         weights = {"input_transform": spec.input_reg_weight, "feature_transform": spec.reg_weight}
 
         def run(folded: inference.Folded, clouds: Array, count: int | None) -> tuple[Array, Array]:
             outputs = TiledNetwork(spec, folded)(clouds, count)
             penalty = ops.zeros_like(outputs["logits"][:, 0])
             for name in sorted(weights.keys() & outputs.keys()):
-                by_pose = ops.reshape(orthogonality_penalty(outputs[name]), (clouds.shape[0], -1))
-                penalty += weights[name] * ops.mean(by_pose, axis=1)
+                by_pose = ops.reshape(orthogonality_penalty(outputs[name]), (-1, clouds.shape[0]))
+                penalty += weights[name] * ops.mean(by_pose, axis=0)
             return outputs["logits"], penalty
 
         self._run = backend.jit(run)
@@ -80,24 +113,25 @@ class Evaluator:
         store: CloudStore,
         indices: np.ndarray,
         labels: np.ndarray,
-        batch_size: int,
-        num_votes: int = 1,
+        protocol: Protocol,
         on_batch: Callable[[int], object] = lambda count: None,
-        num_point: int | None = None,
     ) -> Scores:
         """Scores each of the shapes `indices` once, against `labels` in the model's numbering.
 
-        Votes are logits summed over evenly spaced turns about the up axis. The loss is the mean over the votes.
-        `on_batch` is told of each batch's size. `num_point` keeps only the first so many of the store's points.
+        `on_batch` is told of each batch's size.
         """
         folded = keras.tree.map_structure(ops.convert_to_tensor, inference.fold(model.weights))
-        turns = geometry.rotation_about_y(2 * np.pi * np.arange(num_votes) / num_votes)
-        size = min(batch_size, len(indices))
+        turns = geometry.rotation_about_y(2 * np.pi * np.arange(protocol.num_votes) / protocol.num_votes)
+        size = min(protocol.batch_size, len(indices))
         predictions, loss = np.empty(len(indices), np.int64), 0.0
         for start in range(0, len(indices), size):
             truth = labels[start : start + size]
-            clouds = store.read(np.resize(indices[start : start + size], size))  # one shape, so one compilation
-            votes = [self._run(folded, geometry.turn(clouds, turn, self.spec.channels), num_point) for turn in turns]
+            batch = np.resize(indices[start : start + size], size)  # one size, so one compilation
+            clouds = np.stack(
+                [protocol.change(*pair, self.spec) for pair in zip(store.read(batch), batch, strict=True)]
+            )
+            turned = (geometry.turn(clouds, turn, self.spec.channels) for turn in turns)
+            votes = [self._run(folded, vote, protocol.num_point) for vote in turned]
             logits, penalties = (np.array(part, np.float64)[:, : len(truth)] for part in zip(*votes, strict=True))
             predictions[start : start + size] = logits.sum(axis=0).argmax(axis=-1)
             losses = np.logaddexp.reduce(logits, axis=-1) - logits[:, np.arange(len(truth)), truth] + penalties

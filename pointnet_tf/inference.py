@@ -15,7 +15,9 @@ from pointnet_tf.weights import BATCH_NORM_VARIABLES, StoredModel
 
 Folded = Mapping[str, tuple[Array, Array]]  # scope -> kernel [inputs, outputs], bias [outputs]
 Transforms = Mapping[str, Array]  # the matrices known so far, [B, K, K] each
-Stage = Callable[[Array, Transforms], tuple[Array, str]]  # points -> the input of a wide layer, and its scope
+Stage = Callable[
+    ["Network", Array, Transforms], tuple[Array, str]
+]  # points -> the input of a wide layer, and its scope
 
 
 def fold(weights: Mapping[str, np.ndarray]) -> dict[str, tuple[np.ndarray, np.ndarray]]:
@@ -62,14 +64,14 @@ class Network:
 
         transforms: dict[str, Array] = {}
         if spec.input_transform:
-            pooled = self._global_feature(self._input_stage, points, transforms)
+            pooled = self._global_feature(Network._input_stage, points, transforms)
             offsets = self._chain(pooled, "transform_net1/", "tfc1", "tfc2", "transform_XYZ")
             transforms["input_transform"] = xp.reshape(offsets, (-1, 3, 3))
         if spec.feature_transform:
-            pooled = self._global_feature(self._feature_stage, points, transforms)
+            pooled = self._global_feature(Network._feature_stage, points, transforms)
             offsets = self._chain(pooled, "transform_net2/", "tfc1", "tfc2", "transform_feat")
             transforms["feature_transform"] = xp.reshape(offsets, (-1, 64, 64))
-        pooled = self._global_feature(self._main_stage, points, transforms)
+        pooled = self._global_feature(Network._main_stage, points, transforms)
         outputs = {"logits": self._chain(pooled, "", "fc1", "fc2", "fc3"), "global_feature": pooled}
         if spec.rotation_invariant:
             outputs = {name: invariance.mean_over_poses(values, xp) for name, values in outputs.items()}
@@ -77,7 +79,7 @@ class Network:
 
     def pool(self, stage: Stage, points: Array, transforms: Transforms) -> Array:
         """The max over the points of a stage, [B, 1024]. Any division by clouds or by points gives the same."""
-        return self.wide(*stage(points, transforms))
+        return self.wide(*stage(self, points, transforms))
 
     def wide(self, net: Array, scope: str) -> Array:
         """[B, N, 128] -> [B, 1024]: a wide layer and its max, short of the activation, which can come after."""

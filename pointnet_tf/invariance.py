@@ -21,6 +21,8 @@ from pointnet_tf.geometry import Array
 
 POSES = 4
 _RADII = (0.2, 0.45)  # of the neighbourhoods, in the unit sphere
+_VECTORS, _MATRICES, _SCALARS = 1 + len(_RADII), 2 * len(_RADII), 5 + 9 * len(_RADII)
+WIDTH = 3 * _VECTORS + 6 * _MATRICES + _SCALARS  # features from xyz; other channels follow them
 _FADE = (2e-4, 5e-3)  # an axis goes from absent to whole as its gap in variance, over the total, crosses this range
 _SQUARINGS = 17  # separates eigenvalues whose gap is at the bottom of that range
 
@@ -29,11 +31,6 @@ _IDENTITY = _EYE.ravel()
 _ROW, _COLUMN = np.divmod(np.arange(9), 3)
 _UPPER = np.flatnonzero(_ROW <= _COLUMN)
 _SIGNS = np.array([[1, 1, 1], [1, -1, -1], [-1, 1, -1], [-1, -1, 1]], np.float32)  # of the axes, in each pose
-
-
-def width(channels: Sequence[str]) -> int:
-    """How many features `describe` gives a point."""
-    return _pose_signs(channels).shape[1]
 
 
 def describe(clouds: Array, channels: Sequence[str], xp: Any = np, count: int | None = None) -> Array:
@@ -53,9 +50,9 @@ def describe(clouds: Array, channels: Sequence[str], xp: Any = np, count: int | 
     own = _outer(xyz, xyz, xp)
     radius = _root(_dot(xyz, xyz, xp), xp)
     vectors, matrices = [xyz], []
-    scalars = [radius, 2 * _root(_dot(own, spread, xp), xp), 2 * _root(variances, xp) + 0 * radius]
+    scalars = [radius, 2 * _root(_dot(own, spread, xp), xp), 2 * _root(variances, xp) * xp.ones_like(radius)]
 
-    lengths, ones = _dot(everywhere, everywhere, xp), 0 * everywhere[..., :1] + 1
+    lengths, ones = _dot(everywhere, everywhere, xp), xp.ones_like(everywhere[..., :1])
     left = xp.concatenate([-2 * everywhere, lengths, ones], axis=-1)[:, :count]
     distances = xp.matmul(left, xp.swapaxes(xp.concatenate([everywhere, ones, lengths], axis=-1), 1, 2))  # squared
     powers = xp.concatenate([ones, everywhere, _outer(everywhere, everywhere, xp)], axis=-1)
@@ -83,22 +80,19 @@ def describe(clouds: Array, channels: Sequence[str], xp: Any = np, count: int | 
             2 * _dot(normal, xp.mean(normal, axis=1, keepdims=True), xp),  # how much of the surface is parallel to it
         ]
 
-    for name, span in list(geometry.columns(channels).items())[1:]:
-        (vectors if name == "normal" else scalars).append(clouds[..., span])
     turned = [xp.matmul(vector, axes) for vector in vectors] + [xp.matmul(matrix, pair_axes) for matrix in matrices]
-    return xp.concatenate(turned + scalars, axis=-1)
+    others = [geometry.turn(clouds, axes, channels, xp)[..., 3:]] if len(channels) > 1 else []
+    return xp.concatenate(turned + scalars + others, axis=-1)
 
 
 def in_every_pose(features: Array, channels: Sequence[str], xp: Any = np) -> Array:
-    """[B, N, F] -> [B * 4, N, F], with each cloud's poses together."""
-    return xp.repeat(features, POSES, axis=0) * xp.reshape(
-        0 * features[:, :1, :1] + _pose_signs(channels), (-1, 1, features.shape[-1])
-    )
+    """[B, N, F] -> [4 * B, N, F]: the whole batch in each pose in turn."""
+    return xp.concatenate([features * signs for signs in _pose_signs(channels)], axis=0)
 
 
 def mean_over_poses(values: Array, xp: Any = np) -> Array:
-    """[B * 4, U] -> [B, U]."""
-    return xp.mean(xp.reshape(values, (-1, POSES, values.shape[-1])), axis=1)
+    """[4 * B, U] -> [B, U]."""
+    return xp.mean(xp.reshape(values, (POSES, -1, values.shape[-1])), axis=0)
 
 
 def principal_axes(spread: Array, xp: Any = np) -> tuple[Array, Array]:
@@ -120,11 +114,9 @@ def principal_axes(spread: Array, xp: Any = np) -> tuple[Array, Array]:
 
 def _pose_signs(channels: Sequence[str]) -> np.ndarray:
     """[4, F]: what each pose multiplies each feature by."""
-    has_normal = "normal" in channels
-    vectors = [_SIGNS] * (1 + len(_RADII) + has_normal)
-    matrices = [_SIGNS[:, _ROW[_UPPER]] * _SIGNS[:, _COLUMN[_UPPER]]] * (2 * len(_RADII))
-    scalars = np.ones((POSES, 5 + 9 * len(_RADII) + geometry.width(channels) - 3 - 3 * has_normal), np.float32)
-    return np.concatenate([*vectors, *matrices, scalars], axis=1)
+    pairs, same = _SIGNS[:, _ROW[_UPPER]] * _SIGNS[:, _COLUMN[_UPPER]], np.ones((POSES, 1), np.float32)
+    others = [_SIGNS if name == "normal" else np.tile(same, geometry.width([name])) for name in channels[1:]]
+    return np.hstack([_SIGNS] * _VECTORS + [pairs] * _MATRICES + [same] * _SCALARS + others)
 
 
 def _dominant(matrix: Array, xp: Any) -> Array:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import keras
 from keras import ops
@@ -15,7 +15,7 @@ from pointnet_tf.spec import EPSILON
 serializable = keras.saving.register_keras_serializable(package="pointnet_tf")
 
 Activation = str | Callable[[Array], Array] | None
-Decay = float | LearningRateSchedule | None
+Decay: TypeAlias = float | LearningRateSchedule | None
 Shape = tuple[int | None, ...]
 
 
@@ -208,7 +208,7 @@ class ConvMaxPool(Dense):
         super().__init__(units, bn=bn, **kwargs)
         self.input_spec = keras.InputSpec(ndim=3)
 
-    def call(self, inputs: Array, training: bool | None = None) -> Array:
+    def call(self, inputs: Array, training: bool | None = None) -> Array:  # type: ignore[override]
         inputs, kernel = ops.cast(inputs, self.compute_dtype), self.kernel[0]
         sign = ops.cast(ops.where(self.bn.gamma < 0, -1, 1), kernel.dtype)
         top, mean, covariance = kernels.max_and_moments(inputs, kernel * sign)

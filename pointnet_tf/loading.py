@@ -6,6 +6,7 @@ import os
 import zipfile
 import zlib
 from pathlib import Path
+from typing import Any
 
 import h5py
 import numpy as np
@@ -17,12 +18,14 @@ from pointnet_tf.spec import ModelSpec
 from pointnet_tf.weights import BATCH_NORM_VARIABLES, DENSE_VARIABLES, StoredModel, as_matrix
 
 MODEL_FILE = "model.keras"
+BUNDLED = "bundled"  # the model path of the model that comes with the package
 SOURCE_IN_SAVED_MODEL = Path("assets.extra", MODEL_FILE)
 
 
 def read_model(model_path: str | os.PathLike[str]) -> StoredModel:
-    """Reads a run folder, a .keras file, a SavedModel of ours, or a TF1 checkpoint of the original."""
-    path = _resolve(Path(model_path).expanduser())
+    """Reads a run folder, a .keras file, a SavedModel of ours, a TF1 checkpoint of the original, or `BUNDLED`."""
+    path = Path(model_path).expanduser()
+    path = _resolve(Path(__file__).with_name("pretrained") if model_path == BUNDLED else path)
     stored = tf1.read_checkpoint(path.with_suffix("")) if path.suffix == ".index" else _read_keras(path)
     if not all(np.isfinite(values).all() for values in stored.weights.values()):
         raise PointNetError(f"{path}: the model's weights are not all finite")
@@ -71,7 +74,7 @@ def _read_keras(path: Path) -> StoredModel:
         raise PointNetError(f"{path}: not a readable .keras model ({error})") from error
 
 
-def _plain(value: object) -> object:
+def _plain(value: Any) -> Any:
     """Undoes Keras's way of writing a tuple in JSON."""
     return value["config"] if isinstance(value, dict) else value
 

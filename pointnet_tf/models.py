@@ -80,7 +80,7 @@ class Preprocess(keras.Layer):
         return features
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:
-        return (*input_shape[:-1], self.spec.feature_width)
+        return (*input_shape[:-1], len(self.spec.feature_names))
 
     def get_config(self) -> dict[str, Any]:
         return {**super().get_config(), "spec": dataclasses.asdict(self.spec)}

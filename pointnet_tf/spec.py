@@ -78,8 +78,11 @@ class ModelSpec:
         return invariance.describe(clouds, self.channels, xp, count) if self.rotation_invariant else clouds[:, :count]
 
     @property
-    def feature_width(self) -> int:
-        return (invariance if self.rotation_invariant else geometry).width(self.channels)
+    def feature_names(self) -> list[str]:
+        """A name for each column of `features`, by which models with other channels share weights."""
+        spans = geometry.columns(self.channels).items()
+        names = [f"{channel} {column}" for channel, span in spans for column in range(span.stop - span.start)]
+        return [*(f"invariant {i}" for i in range(invariance.WIDTH)), *names[3:]] if self.rotation_invariant else names
 
 
 def numbered_classes(count: int) -> tuple[str, ...]:

@@ -22,7 +22,7 @@ class TiledNetwork(Network):
         def pool_tile(index: Array) -> Array:
             cloud = index // tiles
             tile = ops.slice(points, (cloud, index % tiles * size, 0), (1, size, width))[0]
-            return self.wide(*stage(tile, {name: matrices[cloud] for name, matrices in transforms.items()}))
+            return self.wide(*stage(self, tile, {name: matrices[cloud] for name, matrices in transforms.items()}))
 
         tops = ops.map(pool_tile, ops.arange(batch * tiles))
         return ops.max(ops.reshape(tops, (batch, tiles, tops.shape[-1])), axis=1)

@@ -9,6 +9,7 @@ from conftest import randomized, run_python
 
 from pointnet_tf import PointNetError, geometry, get_model, inference
 from pointnet_tf.cli import main
+from pointnet_tf.data import corruptions
 from pointnet_tf.loading import read_model
 from pointnet_tf.weights import StoredModel
 
@@ -128,3 +129,27 @@ np.savez("out.npz", moved=serve(points=np.tile(points[:1], (1, 41, 1)) * 1000 + 
     assert outputs["class_id"].tolist() == logits.argmax(axis=1).tolist()
     assert outputs["label"].tolist() == [("flat", "round", "long")[number] for number in outputs["class_id"]]
     assert outputs["global_feature"].shape == (7, 1024)
+
+
+def test_rotation_and_robustness_change_the_shapes_whatever_the_batch(run, shards, tmp_path, capsys):
+    plain, _ = evaluate(run, shards, tmp_path)
+    turned, _ = evaluate(run, shards, tmp_path, "--rotation=so3", "--batch_size=7")
+    assert turned["loss"] != pytest.approx(plain["loss"], rel=0.01)
+    again, _ = evaluate(run, shards, tmp_path, "--rotation=so3", "--robustness")
+    assert again["loss"] == pytest.approx(turned["loss"], rel=1e-4)
+    assert list(again["robustness"]) == ["missing points", "missing region", "uneven density", "outliers", "jitter"]
+    assert list(again["robustness"]["outliers"]) == ["0", "0.01", "0.05", "0.2"]
+    assert "outliers (share of the points)" in capsys.readouterr().out and (tmp_path / "robustness.png").exists()
+
+
+def test_each_corruption_does_what_it_is_named_for():
+    rng = np.random.default_rng(0)
+    line = np.linspace(-1, 1, 1000)[:, None] * [1, 0, 0]
+    assert len(np.unique(corruptions.missing_points(line, 0.75, rng), axis=0)) == 250
+    lost = np.flatnonzero(~np.isin(line[:, 0], corruptions.missing_region(line, 0.25, rng)[:, 0]))
+    assert (len(lost), np.ptp(lost)) == (250, 249)
+    ends = np.histogram(np.unique(corruptions.uneven_density(line, 10, rng)[:, 0]), 5, (-1, 1))[0][[0, -1]]
+    assert 4 < ends.max() / ends.min() < 10
+    scattered = corruptions.outliers(line, 0.2, rng)
+    assert np.count_nonzero(scattered[:, 1]) == 200 and np.linalg.norm(scattered, axis=1).max() <= 1
+    assert (corruptions.jitter(line, 0.05, rng) - line).std() == pytest.approx(0.05, rel=0.05)

@@ -17,6 +17,7 @@ VARIANTS = {
     "input only": {"feature_transform": False, "activation": "leaky_relu", "up_axis": "z", "normalize": "sphere"},
     "channels": {"input_transform": False, "channels": "xyz,normal,intensity", "up_axis": "x"},
     "colour": {"channels": "xyz,rgb"},
+    "invariant": {"rotation_invariant": True, "channels": "xyz,intensity,normal", "feature_transform": False},
 }
 
 

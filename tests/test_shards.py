@@ -55,7 +55,7 @@ def test_scanobjectnn_variants_are_never_mixed(tmp_path):
 
 def test_channels_name_the_columns_of_shards_that_do_not(tmp_path):
     dataset = open_dataset(write_shards(tmp_path, width=6))
-    with pytest.raises(PointNetError, match="6 values a point.*--channels"):
+    with pytest.raises(PointNetError, match=r"6 values a point.*--channels"):
         dataset.all_channels()
     both = read(dataset, channels=("xyz", "rgb"))
     np.testing.assert_array_equal(read(dataset), both[..., :3])

@@ -5,16 +5,18 @@ import signal
 import subprocess
 import sys
 
+import keras
 import numpy as np
 import pytest
 from conftest import ROOT, run_python, write_shards
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
+from pointnet_tf import get_model
 from pointnet_tf.cli import main
 from pointnet_tf.loading import read_model
 from pointnet_tf.training.run_folder import RunFolder
 from pointnet_tf.training.settings import Settings
-from pointnet_tf.training.step import cross_entropy, make_optimizer
+from pointnet_tf.training.step import Step, cross_entropy, make_optimizer
 
 
 def metrics(folder):
@@ -26,7 +28,8 @@ def contents(folder):
 
 
 def assert_same_run(folder, other):
-    assert [{**row, "seconds": 0} for row in metrics(folder)] == [{**row, "seconds": 0} for row in metrics(other)]
+    untimed = {"seconds": 0, "eval_seconds": 0}
+    assert [row | untimed for row in metrics(folder)] == [row | untimed for row in metrics(other)]
     np.testing.assert_equal(read_model(folder).weights, read_model(other).weights)
 
 
@@ -144,3 +147,26 @@ def test_label_smoothing_and_optimizers():
     assert make_optimizer(Settings()).weight_decay is None
     assert make_optimizer(Settings(optimizer="adamw")).weight_decay == 0.05
     assert make_optimizer(Settings(optimizer="momentum", momentum=0.8)).momentum == 0.8
+
+
+@pytest.mark.parametrize("precision", ["mixed_bfloat16", "mixed_float16"])
+def test_mixed_precision_learns_and_keeps_float32_where_it_matters(precision):
+    rng = np.random.default_rng(0)
+    labels = np.arange(8, dtype=np.int32) % 2
+    clouds = (rng.normal(size=(8, 16, 3)) * np.where(labels, 1, 0.2)[:, None, None]).astype(np.float32)
+    keras.utils.set_random_seed(0)
+    keras.config.set_dtype_policy(precision)
+    try:
+        model = get_model(2, keep_prob=1.0, input_transform=precision == "mixed_bfloat16", feature_transform=False)
+        whole = get_model()
+    finally:
+        keras.config.set_dtype_policy("float32")
+    exact = ("preprocess", "transformed_points", "conv1", "transform_net1", "transform_net2", "fc3")
+    assert {keras.tree.flatten(whole.get_layer(name).output)[0].dtype for name in exact} == {"float32"}
+    assert whole.get_layer("conv4").output.dtype == precision.removeprefix("mixed_")
+    assert {variable.dtype for variable in whole.weights} == {"float32", "int32"}
+    assert np.isfinite(whole(clouds, training=True)).all()
+    step = Step(model, Settings(precision=precision))
+    assert isinstance(step.optimizer, keras.optimizers.LossScaleOptimizer) == (precision == "mixed_float16")
+    losses = [step(clouds, labels, 0.001)[0] for _ in range(15)]
+    assert losses[-1] < losses[0] / 4

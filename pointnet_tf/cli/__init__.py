@@ -21,6 +21,8 @@ COMMANDS = {
     "evaluate": "score a model on shards",
     "predict": "classify files",
     "inspect": "show what is read from a file",
+    "export": "write a model as a SavedModel, ONNX or LiteRT",
+    "visualize": "draw a cloud and what a model does with it",
 }
 _HELP = {"-h", "-help", "--help", "--helpshort", "--helpfull"}
 

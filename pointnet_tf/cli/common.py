@@ -1,11 +1,17 @@
 """Flags that several commands have, each defined once."""
 
+import sys
 from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 from absl import flags as absl_flags
 from absl.flags import FlagValues
 
 from pointnet_tf import geometry
+
+if TYPE_CHECKING:
+    from pointnet_tf.weights import StoredModel
 
 DEFAULT_DATA_DIR = "data/modelnet40_ply_hdf5_2048"  # where the original keeps its shards
 
@@ -26,6 +32,16 @@ def up_axis(flags: FlagValues, default: str | None, text: str) -> None:
     absl_flags.DEFINE_enum("up_axis", default, geometry.UP_AXES, text, case_sensitive=False, flag_values=flags)
 
 
+def columns(flags: FlagValues) -> None:
+    channels(flags, None, "Names, in order, the columns of a file with no header; `skip` leaves one out.")
+
+
+def describe_files(flags: FlagValues) -> None:
+    """What a model may need to be told about the files that it is given."""
+    up_axis(flags, None, "The axis that points up in the files. Unless given: as in the training data.")
+    columns(flags)
+
+
 def normalize(flags: FlagValues) -> None:
     text = "Centre each cloud and scale it into the unit sphere or the box [-1, 1], or leave it as it is."
     absl_flags.DEFINE_enum("normalize", "sphere", geometry.NORMALIZATIONS, text, flag_values=flags)
@@ -39,9 +55,20 @@ def overwrite(flags: FlagValues, text: str) -> None:
     absl_flags.DEFINE_boolean("overwrite", False, text, flag_values=flags)
 
 
-def model_path(flags: FlagValues, default: str) -> None:
+def model_path(flags: FlagValues, default: str | None = None) -> None:
     text = "A run folder, a .keras file, a SavedModel, or the prefix of a TF1 checkpoint of the original."
+    text += "" if default else " Unless given: the bundled ModelNet40 model."
     absl_flags.DEFINE_string("model_path", default, text, flag_values=flags)
+
+
+def open_model(flags: FlagValues) -> "StoredModel":
+    """Reads --model_path, and says so when that means the bundled model."""
+    from pointnet_tf import loading
+
+    if flags.model_path is None:
+        hint = "; for your own in log/, pass --model_path log" if Path("log", loading.MODEL_FILE).exists() else ""
+        print(f"Using the bundled model: ModelNet40's 40 classes, in any orientation{hint}.", file=sys.stderr)
+    return loading.read_model(loading.BUNDLED if flags.model_path is None else flags.model_path)
 
 
 def no_arguments(arguments: Sequence[str]) -> None:

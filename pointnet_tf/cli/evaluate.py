@@ -7,10 +7,12 @@ from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
 
+import numpy as np
 from absl import flags as absl_flags
 from absl.flags import FlagValues
 
 from pointnet_tf.cli import common, runtime
+from pointnet_tf.data.corruptions import CORRUPTIONS
 from pointnet_tf.errors import PointNetError
 from pointnet_tf.spec import MODELS
 
@@ -24,6 +26,11 @@ def define(flags: FlagValues) -> None:
     absl_flags.DEFINE_integer("batch_size", 4, text, lower_bound=1, flag_values=flags)
     text = "Sum the logits over this many evenly spaced turns about the up axis."
     absl_flags.DEFINE_integer("num_votes", 1, text, lower_bound=1, flag_values=flags)
+    text = "First turn each shape at random: about the up axis, or in any way."
+    absl_flags.DEFINE_enum("rotation", "none", ["none", "up", "so3"], text, flag_values=flags)
+    text = f"Also score against {', '.join(CORRUPTIONS)}, at three levels each."
+    absl_flags.DEFINE_boolean("robustness", False, text, flag_values=flags)
+    absl_flags.DEFINE_integer("seed", 0, "Of --rotation and --robustness.", lower_bound=0, flag_values=flags)
     absl_flags.DEFINE_boolean("visu", False, "Draw three views of each wrong shape.", flag_values=flags)
     text = "A model knows its kind; if this is given, it must agree."
     absl_flags.DEFINE_enum("model", "pointnet_cls", MODELS, text, flag_values=flags)
@@ -31,17 +38,15 @@ def define(flags: FlagValues) -> None:
 
 
 def run(flags: FlagValues, arguments: Sequence[str]) -> None:
-    import numpy as np
     from tqdm import tqdm
 
     from pointnet_tf.data.shards import open_dataset
     from pointnet_tf.data.store import CloudStore
-    from pointnet_tf.loading import read_model
 
     common.no_arguments(arguments)
     runtime.configure(flags)
     dataset, folder = open_dataset(flags.data_dir, ["test"]), Path(flags.dump_dir).expanduser()
-    model = read_model(flags.model_path)
+    model = common.open_model(flags)
     if flags["model"].present and flags.model != model.spec.model:
         raise PointNetError(f"{flags.model_path} is a {model.spec.model}, but --model says {flags.model}")
     spec = dataclasses.replace(model.spec, num_point=flags.num_point or model.spec.num_point)
@@ -51,21 +56,30 @@ def run(flags: FlagValues, arguments: Sequence[str]) -> None:
 
     with closing(CloudStore(dataset, "test", spec, folder)) as store:
         from pointnet_tf import dump
-        from pointnet_tf.evaluation import Evaluator, match_classes, namespace_line
+        from pointnet_tf.evaluation import Evaluator, Protocol, Scores, match_classes, namespace_line
 
         labels, names = match_classes(model, dataset, store.labels)
         folder.mkdir(parents=True, exist_ok=True)
-        with tqdm(total=len(store), unit="shape", leave=False, disable=None) as bar:
-            indices = np.arange(len(store))
-            scores = Evaluator(spec).score(model, store, indices, labels, flags.batch_size, flags.num_votes, bar.update)
-        protocol = {
-            **{name: flags[name].value for name in ("model_path", "data_dir", "num_votes")},
+        protocol = Protocol(flags.batch_size, flags.num_votes, flags.rotation, seed=flags.seed)
+        cases = [(name, level) for name, kind in CORRUPTIONS.items() for level in kind.levels if flags.robustness]
+        evaluator = Evaluator(spec)
+        with tqdm(total=len(store) * (1 + len(cases)), unit="shape", leave=False, disable=None) as bar:
+
+            def score(corruption: tuple[str, float] | None) -> Scores:
+                changed = dataclasses.replace(protocol, corruption=corruption)
+                return evaluator.score(model, store, np.arange(len(store)), labels, changed, bar.update)
+
+            scores, robustness = score(None), {case: score(case).accuracy for case in cases}
+
+        described = {
+            **{name: flags[name].value for name in ("model_path", "data_dir", "num_votes", "rotation", "seed")},
             **{name: getattr(spec, name) for name in ("model", "num_point", "normalize")},
             "split": "test",
         }
+        results = dump.Results(scores, names, described, robustness)
         log = [namespace_line({**flags.flag_values_dict(), "model": spec.model, "num_point": spec.num_point})]
-        log += dump.report(scores, names, protocol)
+        log += results.report()
         print("\n".join(log))
-        dump.write(folder, log, scores, names, protocol)
+        results.write(folder, log)
         if flags.visu:
-            dump.draw_mistakes(folder, scores, names, store)
+            results.draw_mistakes(folder, store)

@@ -20,7 +20,7 @@ from pointnet_tf.errors import PointNetError
 
 
 def define(flags: FlagValues) -> None:
-    common.channels(flags, None, "Names, in order, the columns of a file with no header; `skip` leaves one out.")
+    common.columns(flags)
     common.json(flags)
 
 

@@ -16,20 +16,19 @@ from pointnet_tf.errors import PointNetError
 
 
 def define(flags: FlagValues) -> None:
-    common.model_path(flags, "log")
+    common.model_path(flags)
     absl_flags.DEFINE_integer("top_k", 3, "How many classes to list.", lower_bound=1, flag_values=flags)
-    common.up_axis(flags, None, "The axis that points up in these files. Unless given: as in the training data.")
-    common.channels(flags, None, "Names, in order, the columns of a file with no header; `skip` leaves one out.")
+    common.describe_files(flags)
     common.json(flags)
 
 
 def run(flags: FlagValues, arguments: Sequence[str]) -> int:
-    from pointnet_tf.classifier import load
+    from pointnet_tf.classifier import Classifier
     from pointnet_tf.data.clouds import find_files, layout_for, printable
 
     if not arguments:
         raise absl_flags.Error("name a file or folder to classify")
-    classifier = load(flags.model_path)
+    classifier = Classifier(common.open_model(flags))
     layout_for(classifier.spec.channels, flags.channels)  # a mistake here is not each file's
     files: list[str] = []
     status = 0

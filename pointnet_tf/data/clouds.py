@@ -76,12 +76,17 @@ def open_file(path: Path) -> IO[bytes]:
 def to_cloud(
     scan: Scan, num_point: int, channels: Sequence[str], normalize: str, pool: int = sampling.POOL
 ) -> np.ndarray:
-    """Cleans, samples and normalises a scan, choosing among at least `pool` candidates; see `load_cloud`."""
-    channels = geometry.xyz_first(geometry.parse_channels(channels))
+    """Cleans, samples and normalises a scan; see `load_cloud`."""
     if num_point < 1 or normalize not in geometry.NORMALIZATIONS:
         raise PointNetError(
             f"num_point must be positive and normalize one of {geometry.NORMALIZATIONS}; got {num_point}, {normalize!r}"
         )
+    return geometry.normalize(choose_points(scan, num_point, channels, pool), normalize).astype(np.float32)
+
+
+def choose_points(scan: Scan, num_point: int, channels: Sequence[str], pool: int = sampling.POOL) -> np.ndarray:
+    """float64 [num_point, C] in the scan's own coordinates, chosen among at least `pool` candidates."""
+    channels = geometry.xyz_first(geometry.parse_channels(channels))
     count = max(num_point, pool)
     candidates = _surface_points(scan, channels, count) or _stored_points(scan, channels, count)
     xyz = candidates["xyz"]
@@ -95,8 +100,7 @@ def to_cloud(
         else:
             low, high = value_range(scan, name)
             candidates[name] = np.clip((candidates[name] - low) / (high - low), 0, 1)
-    cloud = np.hstack([candidates[name] for name in channels])[sampling.even_order(xyz, num_point)]
-    return geometry.normalize(cloud, normalize).astype(np.float32)
+    return np.hstack([candidates[name] for name in channels])[sampling.even_order(xyz, num_point)]
 
 
 def value_range(scan: Scan, channel: str) -> tuple[int, int]:

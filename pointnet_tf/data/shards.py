@@ -167,9 +167,7 @@ def _read_description(path: Path) -> dict:
     try:
         described = json.loads(path.read_bytes())
         if described["format_version"] > FORMAT_VERSION:
-            raise PointNetError(
-                f"format version {described['format_version']} is newer than this pointnet-tf's {FORMAT_VERSION}; upgrade"
-            )
+            raise PointNetError(f"format version {described['format_version']} is newer than this release; upgrade")
         if described["up_axis"] not in geometry.UP_AXES or described["normalize"] not in geometry.NORMALIZATIONS:
             raise PointNetError("up_axis or normalize has an unknown value")
         channels = geometry.parse_channels(described["channels"])

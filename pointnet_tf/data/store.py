@@ -41,7 +41,7 @@ class CloudStore:
         digest = hashlib.sha256(self.labels.tobytes())
         try:
             for block in dataset.blocks(split, spec.num_point, columns or spec.channels):
-                digest.update(np.ascontiguousarray(block))
+                digest.update(np.ascontiguousarray(block).data)
                 self._file.write(np.ascontiguousarray(spec.preprocess(block), np.float32).data)
             self._file.flush()
         except OSError as error:

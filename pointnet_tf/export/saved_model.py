@@ -7,43 +7,60 @@ import numpy as np
 import tensorflow as tf
 
 from pointnet_tf import geometry, inference, kernels
+from pointnet_tf.export.quantize import Quantized
 from pointnet_tf.loading import SOURCE_IN_SAVED_MODEL
+from pointnet_tf.spec import ModelSpec
 from pointnet_tf.tiled import TiledNetwork
 from pointnet_tf.weights import StoredModel
+
+Outputs = dict[str, tf.Tensor]
 
 _POINTS_APART = 32  # clouds are filled up to a multiple of this, so that nearby sizes share a compilation
 
 
-def write(model: StoredModel, path: Path) -> None:
+def write(model: StoredModel, path: Path, quantized: Quantized) -> None:
     """The model also goes inside as a .keras file, which lets every command take the SavedModel."""
+    assert not quantized
     spec, module = model.spec, tf.Module()
     module.folded = {scope: list(map(tf.Variable, pair)) for scope, pair in inference.fold(model.weights).items()}
 
     @tf.function(jit_compile=True, autograph=False)
-    def classify(features: tf.Tensor) -> dict[str, tf.Tensor]:
+    def classify(features: tf.Tensor) -> Outputs:
         folded = {scope: (kernel.value(), bias.value()) for scope, (kernel, bias) in module.folded.items()}
-        outputs = TiledNetwork(spec, folded).classify(features)
-        return {
-            "logits": outputs["logits"],
-            "probabilities": tf.nn.softmax(outputs["logits"]),
-            "class_id": tf.argmax(outputs["logits"], axis=-1),
-            "global_feature": outputs["global_feature"],
-        }
+        return numbers(TiledNetwork(spec, folded).classify(features))
 
+    def network(points: tf.Tensor) -> Outputs:
+        return classify(kernels.filled_up(TiledNetwork(spec, {}).describe(points), _POINTS_APART)[0])
+
+    save_serving(module, spec, network, path)
+    (path / SOURCE_IN_SAVED_MODEL).parent.mkdir()
+    model.to_keras().save(path / SOURCE_IN_SAVED_MODEL)
+
+
+def numbers(results: Outputs) -> Outputs:
+    """The signature's outputs but for `label`, which XLA cannot compute."""
+    return {
+        "logits": results["logits"],
+        "probabilities": tf.nn.softmax(results["logits"]),
+        "class_id": tf.argmax(results["logits"], axis=-1),
+        "global_feature": results["global_feature"],
+    }
+
+
+def save_serving(module: tf.Module, spec: ModelSpec, network: Callable[[tf.Tensor], Outputs], path: str | Path) -> None:
+    """Saves `network`, from points to `numbers`, as `serving_default`. `module` holds its variables."""
     signature = [tf.TensorSpec((None, None, geometry.width(spec.channels)), name="points")]
 
     @tf.function(input_signature=signature, autograph=False)
-    def serve(points: tf.Tensor) -> dict[str, tf.Tensor]:
-        outputs = classify(kernels.filled_up(TiledNetwork(spec, {}).describe(points), _POINTS_APART)[0])
+    def serve(points: tf.Tensor) -> Outputs:
+        outputs = network(points)
         return {**outputs, "label": tf.gather(tf.constant(spec.class_names), outputs["class_id"])}
 
     module.serve = serve
     try:
         tf.saved_model.save(module, str(path), {"serving_default": serve})
     except tf.errors.OpError as error:
-        raise OSError(f"cannot write the SavedModel: {error.message}") from error
-    (path / SOURCE_IN_SAVED_MODEL).parent.mkdir()
-    model.to_keras().save(path / SOURCE_IN_SAVED_MODEL)
+        raise OSError(f"cannot write {path}: {error.message}") from error
 
 
 def runner(path: Path) -> Callable[[np.ndarray], np.ndarray]:

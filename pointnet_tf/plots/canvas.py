@@ -42,7 +42,8 @@ def shorten(name: str, length: int = 28) -> str:
 
 def _families(text: str) -> list[str]:
     """Matplotlib's own font, then installed ones for the characters that it lacks."""
-    families, missing = [], {ord(character) for character in text}
+    families: list[str] = []
+    missing = {ord(character) for character in text}
     entries = sorted(font_manager.fontManager.ttflist, key=lambda font: (font.name != "DejaVu Sans", font.name))
     for entry in entries:
         if families and not missing:

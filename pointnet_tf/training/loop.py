@@ -5,6 +5,7 @@ import sys
 import time
 from collections.abc import Callable
 from importlib import metadata
+from typing import Any
 
 import keras
 import numpy as np
@@ -12,7 +13,8 @@ from tqdm import tqdm
 
 from pointnet_tf import __version__, atomic, backend
 from pointnet_tf.errors import PointNetError
-from pointnet_tf.evaluation import Evaluator, Scores, namespace_line
+from pointnet_tf.evaluation import Evaluator, Protocol, Scores, namespace_line
+from pointnet_tf.export.checked import export
 from pointnet_tf.loading import MODEL_FILE
 from pointnet_tf.models import get_model
 from pointnet_tf.training import schedules
@@ -22,8 +24,6 @@ from pointnet_tf.training.step import Step
 from pointnet_tf.training.summaries import Summaries
 from pointnet_tf.training.transfer import transfer
 from pointnet_tf.weights import StoredModel
-
-EVAL_BATCH_SIZE = 32
 
 
 class _Stopped(Exception):
@@ -37,7 +37,7 @@ class Trainer:
         self.plan, self.folder, self.stop_requested = plan, folder, stop_requested
         settings = plan.settings
         assert settings.decay_step
-        self.bn_decay = settings.bn_decay
+        self.bn_decay: Any = settings.bn_decay
         if self.bn_decay is None:
             self.bn_decay = schedules.BatchNormDecay(settings.decay_step, plan.batches.size)
         keras.utils.set_random_seed(settings.seed)
@@ -116,6 +116,7 @@ class Trainer:
         settings, progress, started = self.plan.settings, self.progress, time.perf_counter()
         done, last_step = progress.epoch + 1, self._steps_done() - 1
         scores = self._score() if done % settings.eval_every == 0 or done == settings.max_epoch else None
+        scoring = time.perf_counter() - started
         metrics = {
             "epoch": progress.epoch,
             "loss": progress.loss / progress.steps,
@@ -123,7 +124,8 @@ class Trainer:
             **{f"eval_{name}": getattr(scores, name, None) for name in ("loss", "accuracy", "class_accuracy")},
             "learning_rate": self._rate(last_step),
             "bn_decay": round(float(self.bn_decay(last_step) if callable(self.bn_decay) else self.bn_decay), 7),
-            "seconds": round(progress.seconds + time.perf_counter() - started, 3),
+            "seconds": round(progress.seconds + scoring, 3),
+            "eval_seconds": round(scoring, 3),
         }
         lines = [f"**** EPOCH {progress.epoch:03d} ****", "----0-----"]
         lines += [f"mean loss: {metrics['loss']:f}", f"accuracy: {metrics['accuracy']:f}"]
@@ -141,9 +143,8 @@ class Trainer:
             plan.eval_store,
             plan.eval_indices,
             plan.eval_store.labels[plan.eval_indices],
-            EVAL_BATCH_SIZE,
-            on_batch=lambda _: self._check_stop(),
-            num_point=plan.settings.points_in(self.progress.epoch),
+            Protocol(num_point=plan.settings.points_in(self.progress.epoch)),
+            lambda _: self._check_stop(),
         )
         if not math.isfinite(scores.loss):
             raise self._diverged(f"the {plan.eval_split} loss is {scores.loss}")
@@ -164,10 +165,7 @@ class Trainer:
 
         curves.draw(self.progress.metrics, self.plan.eval_split, self.folder.path / "curves.png")
         if backend.is_tensorflow():
-            from pointnet_tf.export import saved_model
-
-            with atomic.replacing(self.folder.path / "saved_model") as scratch:
-                saved_model.write(StoredModel.from_keras(self.model), scratch)
+            export(StoredModel.from_keras(self.model), "saved_model", self.folder.path / "saved_model")
             _note(f"SavedModel written to {self.folder.path / 'saved_model'}")
 
     def _steps_done(self) -> int:
@@ -183,8 +181,8 @@ class Trainer:
 
     def _diverged(self, cause: str) -> PointNetError:
         return PointNetError(
-            f"{self.folder.path}: training diverged in epoch {self.progress.epoch}: {cause} (non-finite). What was saved "
-            "before is intact. Try a lower --learning_rate; unnormalised points or channels can also cause this."
+            f"{self.folder.path}: training diverged in epoch {self.progress.epoch}: {cause} (non-finite). "
+            "What was saved before is intact. Try a lower --learning_rate; unnormalised values can also cause this."
         )
 
     def _note_time_left(self) -> None:

@@ -71,9 +71,12 @@ def make_plan(data_dir: Path, log_dir: Path, recipe: str, given: Mapping[str, An
         raise PointNetError(f"{data_dir}: training needs at least 2 shapes, and there is {len(training)}")
     if dataset.up_axis and asked.up_axis not in (None, dataset.up_axis):
         raise PointNetError(
-            f"{data_dir} was prepared with --up_axis {dataset.up_axis}, not {asked.up_axis}; prepare it again to change it"
+            f"{data_dir} was prepared with --up_axis {dataset.up_axis}, not {asked.up_axis}; prepare it again"
         )
     initial = read_model(asked.init_from) if asked.init_from else None
+    if initial and given.get("rotation_invariant", initial.spec.rotation_invariant) != initial.spec.rotation_invariant:
+        kind = "a" if initial.spec.rotation_invariant else "not a"
+        raise PointNetError(f"{asked.init_from} is {kind} rotation-invariant model, and a run from it must be the same")
     inherited = {name: getattr(initial.spec, name) for name in _INHERITED} if initial else {}
     channels = geometry.parse_channels(asked.channels) if asked.channels else dataset.all_channels()
     from_data = {"channels": ",".join(channels), "up_axis": dataset.up_axis or asked.up_axis or "y"}

@@ -93,9 +93,7 @@ class RunFolder:
                 return {"settings": dict(config["settings"]), "data": dict(config["data"])}
         except (ValueError, KeyError, TypeError) as error:
             raise PointNetError(f"{path} is not a run's configuration ({error!r}). {advice}") from error
-        raise PointNetError(
-            f"{path}: format version {config['format_version']} is newer than this pointnet-tf's {FORMAT_VERSION}; upgrade"
-        )
+        raise PointNetError(f"{path}: format version {config['format_version']} is newer than this release; upgrade")
 
     def write_config(self, config: Mapping[str, Any]) -> None:
         atomic.write_json(self.path / "config.json", {"format_version": FORMAT_VERSION, **config})

@@ -3,7 +3,6 @@
 import keras
 import numpy as np
 
-from pointnet_tf import geometry
 from pointnet_tf.weights import StoredModel, named_variables
 
 
@@ -16,12 +15,8 @@ def transfer(source: StoredModel, model: keras.Model) -> str:
     spec = model.get_layer("preprocess").spec
     weights = dict(source.weights)
 
-    first = np.zeros((geometry.width(spec.channels), weights["conv1/kernel"].shape[1]), np.float32)
-    theirs = geometry.columns(source.spec.channels)
-    for name, span in geometry.columns(spec.channels).items():
-        if name in theirs:
-            first[span] = weights["conv1/kernel"][theirs[name]]
-    weights["conv1/kernel"] = first
+    rows = dict(zip(source.spec.feature_names, weights["conv1/kernel"], strict=True))
+    weights["conv1/kernel"] = np.stack([rows.get(name, 0 * weights["conv1/bias"]) for name in spec.feature_names])
 
     keep_head = set(spec.class_names) <= set(source.spec.class_names)
     for name in ("fc3/kernel", "fc3/bias"):

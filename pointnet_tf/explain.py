@@ -1,0 +1,62 @@
+"""What a model does with one cloud: how it turns it, and which points decide the answer."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from pointnet_tf import invariance
+from pointnet_tf.inference import Network
+from pointnet_tf.weights import StoredModel
+
+
+@dataclass(frozen=True)
+class Explanation:
+    """One cloud's way through a model.
+
+    Attributes:
+        before: [N, 3], normalised, with y up.
+        matrix: [3, 3], what the model multiplies it by: its input T-Net's answer, its principal axes, or the identity.
+        matrix_name: Which of those it is.
+        critical: The indices of the points that win a max in some pooling, the T-Nets' included. Given only these,
+            normalised and described as they were, the network computes the same global feature.
+        winners: Those of them that win in the last pooling, and so make up the global feature itself.
+    """
+
+    before: np.ndarray
+    matrix: np.ndarray
+    matrix_name: str | None
+    critical: np.ndarray
+    winners: np.ndarray
+    logits: np.ndarray
+
+    @property
+    def distance_from_rotation(self) -> float:
+        """The Frobenius distance from the matrix to the nearest rotation."""
+        stretches = np.linalg.svd(self.matrix, compute_uv=False)
+        stretches[-1] *= np.sign(np.linalg.det(self.matrix))  # a mirror image is undone along the shortest axis
+        return float(np.linalg.norm(stretches - 1))
+
+
+def explain(model: StoredModel, cloud: np.ndarray) -> Explanation:
+    """`cloud` is [N, C], as users have it."""
+    spec, winners = model.spec, []
+
+    class Observer(Network):
+        def wide(self, net: np.ndarray, scope: str) -> np.ndarray:
+            tops = super().wide(net, scope)
+            winners.append((net @ self.folded[scope][0]).argmax(axis=-2)[self.activate(tops) != 0])
+            return tops
+
+    outputs = Observer.of(model)(cloud[None])
+    before = spec.preprocess(cloud)[:, :3]
+    matrix, names = np.eye(3), []
+    if spec.rotation_invariant:
+        matrix = invariance.principal_axes(np.cov(before.T, bias=True).reshape(1, 1, 9))[0][0]
+        names.append("principal axes")
+    if spec.input_transform:
+        matrix = matrix @ outputs["input_transform"][0]
+        names.append("input T-Net")
+    critical = np.unique(np.concatenate(winners))
+    return Explanation(
+        before, matrix, " and ".join(names) or None, critical, np.unique(winners[-1]), outputs["logits"][0]
+    )

@@ -1,0 +1,60 @@
+"""The docs' commands and code, run as they are written."""
+
+import re
+import shlex
+import shutil
+
+import numpy as np
+import pytest
+from cloud_files import write_every_format
+from conftest import ROOT
+
+from pointnet_tf.cli import main
+
+
+def blocks(page, language):
+    found = re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(encoding="utf-8"), re.DOTALL)
+    assert found
+    return found
+
+
+def run_commands(page, **more_flags):
+    for line in "".join(blocks(page, "sh")).splitlines():
+        program, *words = shlex.split(line, comments=True)
+        assert program == "pointnet-tf"
+        assert main(words + more_flags.get(words[0], [])) == 0, line
+
+
+def test_the_guide_to_your_own_data(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    rng = np.random.default_rng(0)
+    for name, height in (("bolt", 6), ("nut", 0.2)):
+        for batch in range(2):
+            files = write_every_format(tmp_path / "made", rng.normal(size=(300, 3)) * [1, 1, height])
+            (tmp_path / "my_scans" / name).mkdir(parents=True, exist_ok=True)
+            for file in files:
+                file.rename(tmp_path / "my_scans" / name / f"{batch}_{file.name}")
+    shutil.copy(write_every_format(tmp_path / "made", rng.normal(size=(500, 3)) * [5, 5, 1])[0], "new_scan.ply")
+    run_commands("docs/own-data.md", train=["--max_epoch=25", "--num_point=64", "--model=pointnet_cls_basic"])
+    assert "new_scan.ply: nut " in capsys.readouterr().out
+    assert (tmp_path / "new_scan_pointnet.png").exists() and (tmp_path / "dump/confusion.png").exists()
+
+
+def test_serving(run, tmp_path, monkeypatch, capsys):
+    pytest.importorskip("onnxruntime")
+    monkeypatch.chdir(tmp_path)
+    shutil.copytree(run, "log")
+    run_commands("docs/serving.md")
+    for code in blocks("docs/serving.md", "python"):
+        capsys.readouterr()
+        exec(code, {})
+        assert re.search("flat|round|long", capsys.readouterr().out)
+
+
+def test_the_python_api(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    names = {}
+    for code in blocks("docs/python.md", "python"):
+        exec(code, names)
+    assert len(names["result"].top) == 5 and (tmp_path / "model.keras").exists()
+    assert names["model"](np.ones((2, 7, 3))).shape == (2, 10)

@@ -1,0 +1,46 @@
+import numpy as np
+import pytest
+from conftest import randomized
+from matplotlib import image
+
+from pointnet_tf import get_model
+from pointnet_tf.cli import main
+from pointnet_tf.data import clouds
+from pointnet_tf.data.augment import random_rotations
+from pointnet_tf.explain import Explanation, explain
+from pointnet_tf.inference import Network
+from pointnet_tf.weights import StoredModel
+
+RNG = np.random.default_rng(0)
+
+
+@pytest.mark.parametrize(
+    "settings", [{}, {"model": "pointnet_cls_basic", "activation": "leaky_relu"}, {"rotation_invariant": True}]
+)
+def test_the_critical_points_alone_give_the_same_global_feature(settings):
+    """Theorem 2 of the paper."""
+    model, cloud = StoredModel.from_keras(randomized(get_model(**settings))), RNG.random((2000, 3), np.float32)
+    network, found = Network.of(model), explain(model, cloud)
+    points, whole = network.describe(cloud[None]), network(cloud[None])["global_feature"]
+    assert len(found.critical) < 0.75 * len(cloud)
+    np.testing.assert_allclose(network.classify(points[:, found.critical])["global_feature"], whole, atol=1e-5)
+    rest = np.delete(points, found.winners, axis=1)
+    assert np.abs(network.classify(rest)["global_feature"] - whole).max() > 1e-3
+
+
+def test_distance_from_a_rotation():
+    def distance(matrix):
+        return Explanation(None, matrix, None, None, None, None).distance_from_rotation
+
+    rotation = random_rotations("so3", 1, RNG)[0]
+    assert [distance(rotation), distance(2 * rotation), distance(-rotation)] == pytest.approx([0, 3**0.5, 2], abs=1e-5)
+
+
+def test_visualize_writes_a_picture_and_points_of_the_file(run, tmp_path):
+    cloud = RNG.normal(size=(100, 3)) + np.array([665_171.37, 5_648_340.49, 233.5])
+    np.save(source := tmp_path / r"$\bad$ 椅子.npy", cloud)
+    assert main(["visualize", str(source), f"--model_path={run}", f"--output={tmp_path / 'out.png'}"]) == 0
+    assert image.imread(tmp_path / "out.png").std() > 0.05
+    critical = np.column_stack(clouds.read_scan(tmp_path / "out_critical.ply").channels["xyz"])
+    assert len(critical) > 10 and set(map(tuple, critical)) <= set(map(tuple, cloud))
+    assert main(["visualize", str(tmp_path / "out_critical.ply"), f"--output={tmp_path / 'out.png'}"]) == 1

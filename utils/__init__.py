@@ -1,0 +1,1 @@
+"""Maintainers' scripts. They are not installed; run them from the checkout with `python -m utils.NAME`."""

@@ -1,0 +1,175 @@
+"""Times the product beside its peers, and writes the tables of docs/speed.md.
+
+    python -m utils.benchmark [training] [sizes] [inference]
+
+It needs the extras `export` and `benchmark`, Linux, 16 GB of memory and an idle machine. Each contender lives in its
+own process, and they take turns, so that a slow moment of the machine falls on all of them.
+"""
+
+import multiprocessing
+import os
+import re
+import sys
+import tempfile
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from multiprocessing.connection import Connection
+from pathlib import Path
+
+import numpy as np
+
+from utils import contenders, report
+
+Size = tuple[int, int]  # clouds, points
+
+ROUNDS = 9
+OURS = "pointnet-tf"
+# Without these, each call faults its working memory in afresh, which can triple a peer's time.
+KEEP_MEMORY = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**36), "TF_CPU_ALLOCATOR_USE_BFC": "true"}
+TRAINING_SIZES = [(32, 256), (256, 256), (7, 777), (2, 16384), (4, 10240)]
+INFERENCE_SIZES = [(32, 1024), (1, 1024), (256, 256), (7, 777), (1, 10240), (1, 16384)]
+
+# Multiply-adds a point in the forward pass: the wide layers, and the rest. Each cloud's heads add to that.
+WIDE, NARROW, HEADS = 3 * 128 * 1024, 41_353, 3_027_200
+
+
+@dataclass
+class Timing:
+    first: float = 0.0
+    seconds: list[float] = field(default_factory=list)
+    gigabytes: float = 0.0
+
+    @property
+    def median(self) -> float:
+        return float(np.median(self.seconds))
+
+    def __str__(self) -> str:
+        low, middle, high = (
+            f"{value:,.{int(value < 100)}f}" for value in 1e3 * np.percentile(self.seconds, [25, 50, 75])
+        )
+        return f"{middle} ({low}-{high})"
+
+
+def _serve(name: str, folder: Path, pipe: Connection) -> None:
+    """Answers each (size, repeats) with the median seconds of a call and the process's peak resident memory."""
+    work = contenders.ALL[name](folder)
+    pipe.send(None)
+    while request := pipe.recv():
+        clouds, seconds = np.random.default_rng(0).random((*request[0], 3), np.float32), []
+        for _ in range(request[1]):
+            start = time.perf_counter()
+            work(clouds)
+            seconds.append(time.perf_counter() - start)
+        kilobytes = re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]
+        pipe.send((np.median(seconds), int(kilobytes) * 1024 / 1e9))
+
+
+@contextmanager
+def started(names: Sequence[str], folder: Path) -> Iterator[dict[str, Connection]]:
+    context, pipes, processes = multiprocessing.get_context("spawn"), {}, []
+    try:
+        for name in (*names, contenders.PEAK):
+            pipes[name], theirs = context.Pipe()
+            processes.append(context.Process(target=_serve, args=(name, folder, theirs)))
+            processes[-1].start()
+            theirs.close()
+        for pipe in pipes.values():
+            pipe.recv()
+        yield pipes
+    finally:
+        for process in processes:
+            process.kill()
+
+
+def race(pipes: dict[str, Connection], size: Size, rounds: int = ROUNDS) -> dict[str, Timing]:
+    """Two rounds of warming up, then the timed ones. A short call is repeated, as a server would make it."""
+    timings = {name: Timing() for name in pipes}
+    repeats = max(1, 10_000 // (size[0] * size[1]))
+    for number in range(-2, rounds):
+        for name, timing in timings.items():
+            pipes[name].send((size, 1 if number == -2 or name == contenders.PEAK else repeats))
+            seconds, timing.gigabytes = pipes[name].recv()
+            if number == -2:
+                timing.first = seconds
+            elif number >= 0:
+                timing.seconds.append(seconds)
+            time.sleep(0.15 if name == contenders.PEAK else 0.05)  # until its threads stop spinning
+    return timings
+
+
+def _peak(timings: dict[str, Timing]) -> float:
+    """Takes the matrix product out of a race, as multiply-adds a second."""
+    return 2048**3 / min(timings.pop(contenders.PEAK).seconds)
+
+
+def _best_peer(timings: dict[str, Timing]) -> float:
+    return min(timing.median for name, timing in timings.items() if not name.startswith(OURS))
+
+
+def training(folder: Path) -> None:
+    with started(list(contenders.TRAINING), folder) as pipes:
+        timings = race(pipes, (32, 1024))
+    peak, rows = _peak(timings), []
+    for name, timing in timings.items():
+        a_point = WIDE + 3 * NARROW + 6 * 128 * 128 if name.startswith(OURS) else 3 * (WIDE + NARROW)
+        share = 32 * (1024 * a_point + 3 * HEADS) / timing.median / peak
+        speed = f"{_best_peer(timings) / timing.median:.2f}"
+        rows.append([name, timing, speed, f"{timing.gigabytes:.2f}", f"{share:.0%}", f"{timing.first:.1f}"])
+    header = ["32 x 1,024", "ms a step", "speed over the fastest peer", "peak GB", "of matrix peak", "first step, s"]
+    report.publish(
+        "speed.md", "training", f"{report.table(header, rows)}\n\nMatrix peak: {2 * peak / 1e9:.0f} GFLOP/s."
+    )
+
+
+def sizes(folder: Path) -> None:
+    names, rows = [OURS, "stock Keras, XLA", "PyTorch, eager", "PyTorch, compiled"], []
+    for size in TRAINING_SIZES:
+        with started(names, folder) as pipes:  # anew, for each size's own memory
+            timings = race(pipes, size, rounds=5)
+        _peak(timings)
+        cells = [f"{timing}; {timing.gigabytes:.1f} GB" for timing in timings.values()]
+        rows.append([f"{size[0]} x {size[1]:,}", *cells, f"{_best_peer(timings) / timings[OURS].median:.2f}"])
+        print(*rows[-1], file=sys.stderr)
+    report.publish("speed.md", "sizes", report.table(["ms a step", *names, "speed over the fastest peer"], rows))
+
+
+def inference(folder: Path) -> None:
+    writer = multiprocessing.get_context("spawn").Process(target=contenders.write_models, args=(folder,))
+    writer.start()
+    writer.join()
+    with started(list(contenders.INFERENCE), folder) as pipes:
+        races = [race(pipes, size, ROUNDS if size[1] == 1024 else 3) for size in INFERENCE_SIZES]
+    peak, rows = max(map(_peak, races)), []
+    for name, timing in races[0].items():
+        share = 32 * (1024 * (WIDE + NARROW) + HEADS) / timing.median / peak
+        rows.append([name, f"{timing.gigabytes:.2f}", f"{share:.0%}", *(timings[name] for timings in races)])
+    header = [
+        "ms a call",
+        "peak GB",
+        "of matrix peak",
+        *(f"{clouds} x {points:,}" for clouds, points in INFERENCE_SIZES),
+    ]
+    pairs = {
+        "SavedModel, over stock Keras's faster one": ("pointnet-tf SavedModel", "stock Keras SavedModel"),
+        "float32 ONNX, over ONNX Runtime on the stock model": ("pointnet-tf ONNX", "ONNX Runtime"),
+        "int8 ONNX, over ONNX Runtime on the stock model": ("pointnet-tf ONNX, int8", "ONNX Runtime"),
+    }
+    for title, (ours, peers) in pairs.items():
+        best = [min(timing.median for name, timing in timings.items() if name.startswith(peers)) for timings in races]
+        speeds = [f"**{peer / timings[ours].median:.2f}**" for peer, timings in zip(best, races, strict=True)]
+        rows.append([f"**{title}**", "", "", *speeds])
+    report.publish("speed.md", "inference", report.table(header, rows))
+
+
+def main() -> None:
+    parts = {part.__name__: part for part in (training, sizes, inference)}
+    os.environ.update(KEEP_MEMORY, TF_CPP_MIN_LOG_LEVEL="3", CUDA_VISIBLE_DEVICES="-1")
+    for name in sys.argv[1:] or parts:
+        with tempfile.TemporaryDirectory() as folder:
+            parts[name](Path(folder))
+
+
+if __name__ == "__main__":
+    main()
