@@ -15,9 +15,9 @@ __all__ = ["PointNetError", "feature_transform_net", "get_model", "input_transfo
 
 _HOMES = {
     "PointNetError": "errors",
-    "feature_transform_net": "transform_nets",
+    "feature_transform_net": "models",
     "get_model": "models",
-    "input_transform_net": "transform_nets",
+    "input_transform_net": "models",
     "load": "classifier",
 }
 

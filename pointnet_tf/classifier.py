@@ -58,7 +58,7 @@ class Classifier:
         Args:
             top_k: How many classes `Prediction.top` has at most.
             up_axis: The axis that points up in these clouds. Unless given: as in the model's training data.
-            channels: The columns of arrays and of files with no header. Unless given: the model's channels.
+            channels: The columns of arrays and of files with no header. Unless given: as in the training data.
         """
         single = _is_one_cloud(clouds)
         results = []
@@ -82,7 +82,9 @@ class Classifier:
 
         def classify(source: Source) -> Prediction | PointNetError:
             try:
-                cloud = load_cloud(source, spec.num_point, spec.channels, spec.normalize, channels)
+                cloud = load_cloud(
+                    source, spec.num_point, spec.channels, spec.normalize, channels or spec.columns or None
+                )
             except PointNetError as error:
                 return error
             outputs = inference.Network(spec, self._folded)(cloud[None])

@@ -38,7 +38,8 @@ class Results:
         lines += [f"{self.names[label]:>10}:\t{accuracy:0.3f}" for label, (accuracy, _) in by_class.items()]
         lines.append(
             f"Scored all {len(self.scores.labels)} test shapes, with {protocol['num_point']} points, "
-            f"{protocol['num_votes']} vote(s), rotation {protocol['rotation']} and normalisation {protocol['normalize']}."
+            f"{protocol['num_votes']} vote(s), "
+            f"rotation {protocol['rotation']} and normalisation {protocol['normalize']}."
         )
         if len(by_class) < len(self.names):
             lines.append(

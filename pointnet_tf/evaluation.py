@@ -1,6 +1,7 @@
 """Scoring a model on a split: the one evaluator, behind `evaluate` and each epoch of `train`."""
 
 import dataclasses
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -146,7 +147,10 @@ def match_classes(model: StoredModel, dataset: Dataset, labels: np.ndarray) -> t
     Classes are matched by name. They are matched by number only when the shards or the model have no names.
     """
     ours, theirs = model.spec.class_names, dataset.class_names
-    if theirs is None or model.original or (ours == numbered_classes(len(ours)) and not set(theirs) <= set(ours)):
+    unnamed = ours == numbered_classes(len(ours)) and not all(name.isdigit() for name in theirs or ours)
+    if theirs is None or model.original or unnamed:
+        if theirs is None and not model.original and ours != numbered_classes(len(ours)):
+            print(f"note: {dataset.path} has no shape_names.txt; its labels are taken as the model's", file=sys.stderr)
         if labels.max() >= len(ours):
             raise PointNetError(f"{dataset.path} has the label {labels.max()}, but the model has {len(ours)} classes")
         return labels, (*theirs, *numbered_classes(len(ours))[len(theirs) :])[: len(ours)] if theirs else ours

@@ -155,4 +155,4 @@ def _dot(left: Array, right: Array, xp: Any) -> Array:
 
 def _root(values: Array, xp: Any) -> Array:
     """A square root whose slope is finite at zero, where it would otherwise magnify rounding."""
-    return xp.sqrt(values + 1e-4)
+    return xp.sqrt(xp.maximum(values, 0.0) + 1e-4)

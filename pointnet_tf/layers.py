@@ -20,6 +20,23 @@ Shape = tuple[int | None, ...]
 
 
 @serializable
+class BatchNormDecay(LearningRateSchedule):
+    """The original's schedule, for any `bn_decay` argument: min(0.99, 1 - 0.5 * 0.5 ** (shapes seen // decay_step))."""
+
+    def __init__(self, decay_step: int = 200_000, batch_size: int = 32) -> None:
+        self.decay_step, self.batch_size = decay_step, batch_size
+
+    def __call__(self, step: Array) -> Array:
+        # It halves six times before it meets the cap. Whole steps keep that exact where a count of shapes overflows.
+        starts = [min(-(-halving * self.decay_step // self.batch_size), 2**31 - 1) for halving in range(1, 7)]
+        halvings = ops.sum(ops.cast(ops.cast(step, "int32") >= ops.array(starts, "int32"), "float32"))
+        return ops.minimum(0.99, 1 - 0.5 * ops.power(0.5, halvings))
+
+    def get_config(self) -> dict[str, Any]:
+        return {"decay_step": self.decay_step, "batch_size": self.batch_size}
+
+
+@serializable
 class BatchNorm(keras.Layer):
     """Batch normalisation of the last axis as the original has it: biased variance, epsilon 1e-3.
 

@@ -32,6 +32,9 @@ class ModelSpec:
         up_axis: The axis that points up in the input. The model turns it to y.
         normalize: `sphere`, `box` or `none`: how the model centres and scales each cloud.
         rotation_invariant: Whether the network is given `invariance.describe`'s features in place of coordinates.
+        columns: What the columns of the training files or shards were where they had no names, if not `channels`:
+            those in another order, with `skip` for an unused one. Later sources without names are read the same way.
+        shard_up_axis: The up axis of shards that do not record one.
     """
 
     class_names: tuple[str, ...]
@@ -47,12 +50,15 @@ class ModelSpec:
     up_axis: str = "y"
     normalize: str = "none"
     rotation_invariant: bool = False
+    columns: tuple[str, ...] = ()
+    shard_up_axis: str = "y"
 
     def __post_init__(self) -> None:
         choices = {
             "model": MODELS,
             "activation": tuple(NEGATIVE_SLOPES),
             "up_axis": geometry.UP_AXES,
+            "shard_up_axis": geometry.UP_AXES,
             "normalize": geometry.NORMALIZATIONS,
         }
         for name, allowed in choices.items():
@@ -67,6 +73,7 @@ class ModelSpec:
         object.__setattr__(self, "feature_transform", self.feature_transform and full)
         object.__setattr__(self, "class_names", tuple(self.class_names))
         object.__setattr__(self, "channels", geometry.xyz_first(geometry.parse_channels(self.channels)))
+        object.__setattr__(self, "columns", () if tuple(self.columns) == self.channels else tuple(self.columns))
 
     def preprocess(self, clouds: Array, xp: Any = np) -> Array:
         """[..., N, C] clouds as users have them -> as the network sees them: normalised, with y up."""

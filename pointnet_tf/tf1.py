@@ -31,7 +31,10 @@ def read_checkpoint(prefix: Path) -> StoredModel:
 
     The classes are those of a shape_names.txt beside it, or else ModelNet40's if there are 40, or else numbers.
     """
-    import tensorflow as tf
+    try:
+        import tensorflow as tf
+    except ModuleNotFoundError as error:
+        raise PointNetError(f"{prefix}: reading a TF1 checkpoint needs TensorFlow, which is not installed") from error
 
     try:
         reader = tf.train.load_checkpoint(str(prefix))

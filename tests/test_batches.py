@@ -1,7 +1,9 @@
 """The store, the split, the order, the augmentation and the recipes: all that decides what a step sees."""
 
+import dataclasses
 from contextlib import closing
 
+import h5py
 import numpy as np
 import pytest
 from conftest import write_shards
@@ -9,7 +11,10 @@ from conftest import write_shards
 from pointnet_tf import geometry
 from pointnet_tf.data.augment import Augmentation, random_rotations
 from pointnet_tf.data.batches import hold_out
+from pointnet_tf.data.shards import open_dataset
+from pointnet_tf.data.store import CloudStore
 from pointnet_tf.training.plan import make_plan
+from pointnet_tf.training.run_folder import RunFolder
 from pointnet_tf.training.schedules import learning_rate
 from pointnet_tf.training.settings import Settings, for_set
 
@@ -22,7 +27,7 @@ def augmented(clouds=CLOUDS, channels=("xyz",), **settings):
 
 def test_an_epoch_has_every_shape_in_full_batches_and_can_start_anywhere(tmp_path):
     given = {"num_point": 32, "batch_size": 4, "rotation": "none", "jitter": 0.0}
-    with closing(make_plan(write_shards(tmp_path, train=9), tmp_path, "paper", given)) as plan:
+    with closing(make_plan(write_shards(tmp_path, train=9), RunFolder(tmp_path), "paper", given)) as plan:
         batches, stored = list(plan.batches.epoch(0, 32)), plan.batches.store.read(np.arange(9))
         assert [len(labels) for _, labels in batches] == [4, 4, 4]  # not a leftover of one
         seen = {(cloud.tobytes(), label) for batch in batches for cloud, label in zip(*batch, strict=True)}
@@ -42,7 +47,7 @@ def test_the_validation_split_is_stratified_and_needs_no_test_split(tmp_path):
     assert sorted([*training, *validation]) == list(range(123))
     assert validation.tolist() != hold_out(labels, 0.1, seed=1)[1].tolist()
     folder = write_shards(tmp_path, test=0)
-    with closing(make_plan(folder, tmp_path, "paper", {"num_point": 32, "val_fraction": 0.25})) as plan:
+    with closing(make_plan(folder, RunFolder(tmp_path), "paper", {"num_point": 32, "val_fraction": 0.25})) as plan:
         assert (len(plan.batches.indices), len(plan.eval_indices), plan.eval_split) == (9, 3, "validation")
 
 
@@ -90,3 +95,15 @@ def test_each_augmentation_does_what_its_flag_says():
     assert (augmented(outliers=0.4) != CLOUDS).mean() == pytest.approx(0.2, abs=0.03)
     kept = [len(np.unique(cloud, axis=0)) for cloud in augmented(point_dropout=0.5)]
     assert min(kept) in range(32, 36) and max(kept) > 60
+
+
+def test_the_model_remembers_how_unlabelled_shards_were_read(tmp_path):
+    folder, given = write_shards(tmp_path, width=6), {"num_point": 32, "channels": "normal,xyz", "up_axis": "z"}
+    with closing(make_plan(folder, RunFolder(tmp_path), "paper", given)) as plan:
+        stored, spec = plan.eval_store.read(np.arange(5)), plan.spec
+    with h5py.File(folder / "test0.h5") as file:
+        xyz = geometry.normalize(file["data"][..., 3:], "sphere")
+    np.testing.assert_allclose(stored[..., 1], xyz[..., 2], atol=1e-5)
+    prepared_z_up = dataclasses.replace(spec, shard_up_axis="y")  # as for a model trained on `prepare`'s shards
+    with closing(CloudStore(open_dataset(folder), "test", prepared_z_up, tmp_path)) as store:
+        np.testing.assert_allclose(store.read(np.arange(5))[..., :3], xyz, atol=1e-5)

@@ -5,7 +5,7 @@ import pytest
 from cloud_files import write_every_format, write_las
 
 from pointnet_tf import geometry
-from pointnet_tf.data import clouds, sampling
+from pointnet_tf.data import clouds, folders, sampling
 from pointnet_tf.errors import PointNetError
 
 RNG = np.random.default_rng(0)
@@ -147,4 +147,4 @@ def test_find_files(tmp_path):
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).touch()
     (tmp_path / "b" / "circle").symlink_to(tmp_path)
-    assert clouds.find_files(tmp_path) == [tmp_path / "a.xyz", tmp_path / "b" / "c.PLY"]
+    assert folders.find_files(tmp_path) == [tmp_path / "a.xyz", tmp_path / "b" / "c.PLY"]

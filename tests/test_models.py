@@ -1,3 +1,5 @@
+import shutil
+
 import keras
 import numpy as np
 import pytest
@@ -98,8 +100,8 @@ def test_fit_learns_under_xla():
     assert losses[-1] < losses[0] / 4
 
 
-def test_a_new_process_reloads_it_after_a_bare_import(model, tmp_path):
-    model.save(tmp_path / "model.keras")
+def test_a_new_process_reloads_a_run_after_a_bare_import(run, tmp_path):
+    shutil.copy(run / "model.keras", tmp_path)
     np.save(tmp_path / "points.npy", points := clouds(2, 10))
     script = (
         "import pointnet_tf, numpy as np, tensorflow as tf\n"
@@ -107,7 +109,8 @@ def test_a_new_process_reloads_it_after_a_bare_import(model, tmp_path):
     )
     result = run_python("-c", script, cwd=tmp_path)
     assert result.returncode == 0, result.stderr
-    np.testing.assert_allclose(np.load(tmp_path / "logits.npy"), model(points), atol=1e-5)
+    expected = inference.Network.of(read_model(run))(points)["logits"]
+    np.testing.assert_allclose(np.load(tmp_path / "logits.npy"), expected, atol=1e-3, rtol=1e-3)
 
 
 def test_bad_settings_are_named():

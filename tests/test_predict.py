@@ -1,6 +1,7 @@
 """From files to classes: `predict`, `load`, and what `prepare` and `train` hand them."""
 
 import json
+from contextlib import closing
 
 import numpy as np
 import pytest
@@ -11,6 +12,8 @@ from conftest import randomized, run_python
 from pointnet_tf import PointNetError, get_model, load
 from pointnet_tf.cli import main
 from pointnet_tf.loading import read_model
+from pointnet_tf.training.plan import make_plan
+from pointnet_tf.training.run_folder import RunFolder
 from pointnet_tf.training.transfer import transfer
 from pointnet_tf.weights import StoredModel
 
@@ -119,3 +122,17 @@ def test_train_starts_from_a_model_and_takes_its_shape(train_flags, tmp_path):
     tuned = read_model(tmp_path / "log")
     assert (tuned.spec.activation, tuned.spec.class_names) == ("leaky_relu", ("flat", "round", "long"))
     np.testing.assert_allclose(tuned.weights["fc1/kernel"], source.get_layer("fc1").kernel, atol=1e-4)
+    (tmp_path / "source.keras").unlink()  # resuming does not need it
+    assert main(["train", *train_flags, f"--log_dir={tmp_path / 'log'}", *flags]) == 0
+
+
+def test_predict_reads_unnamed_columns_as_prepare_did(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    for name in ("a/1", "a/2", "b/1", "b/2"):
+        (tmp_path / "scans" / name).parent.mkdir(parents=True, exist_ok=True)
+        np.savetxt(file := tmp_path / f"scans/{name}.txt", table := RNG.normal(size=(40, 4)))
+    assert main(["prepare", str(tmp_path / "scans"), "--data_dir=~/shards", "--channels=skip,xyz", "--workers=1"]) == 0
+    with closing(make_plan(tmp_path / "shards", RunFolder(tmp_path), "paper", {"num_point": 40})) as plan:
+        randomized(get_model(**vars(plan.spec))).save(tmp_path / "model.keras")
+    classifier = load(tmp_path / "model.keras")
+    assert classifier.predict(file) == classifier.predict(table[:, 1:], channels="xyz")

@@ -24,18 +24,25 @@ def read(dataset, split="train", channels=("xyz",), points=8):
 
 def test_official_layout_from_windows_with_normals_apart(tmp_path):
     for number in (0, 1):
-        shard(tmp_path / f"ply_data_train{number}.h5", value=number, normal=np.ones((4, 8, 3)), faceId=np.ones((4, 8)))
+        shard(
+            tmp_path / f"ply_data_train{number}.h5",
+            value=number,
+            normal=np.tile([0, 1, 0], (4, 8, 1)),
+            faceId=np.ones((4, 8)),
+        )
     listing = "\ufeffdata\\modelnet\\ply_data_train1.h5\r\n\r\n C:\\old\\ply_data_train0.h5 \r\n"
     (tmp_path / "train_files.txt").write_bytes(listing.encode())
     clouds = read(open_dataset(tmp_path), channels=("xyz", "normal"))
-    assert clouds[:, 0].tolist() == [[1] * 6] * 4 + [[0, 0, 0, 1, 1, 1]] * 4
+    assert clouds[:, 0].tolist() == [[1, 1, 1, 0, 1, 0]] * 4 + [[0, 0, 0, 0, 1, 0]] * 4
 
 
 def test_numbered_files_without_lists_keep_their_order(tmp_path):
     for number in (0, 2, 10):
         shard(tmp_path / f"train{number}.h5", count=1, value=number)
     shard(tmp_path / "test0.h5")
+    shard(tmp_path / "latest.h5")
     dataset = open_dataset(tmp_path)
+    assert len(dataset.labels("test")) == 4
     assert read(dataset)[:, 0, 0].tolist() == [0, 2, 10]
     assert dataset.names() == ("0", "1", "2", "3")
 
@@ -57,9 +64,12 @@ def test_channels_name_the_columns_of_shards_that_do_not(tmp_path):
     dataset = open_dataset(write_shards(tmp_path, width=6))
     with pytest.raises(PointNetError, match=r"6 values a point.*--channels"):
         dataset.all_channels()
-    both = read(dataset, channels=("xyz", "rgb"))
-    np.testing.assert_array_equal(read(dataset), both[..., :3])
-    np.testing.assert_array_equal(read(dataset, channels=("rgb", "xyz"))[..., :3], both[..., 3:])
+    with h5py.File(tmp_path / "train0.h5", "r+") as file:
+        file["data"][:] = [10, 20, 30, 0, 0, 255]
+    assert read(dataset)[0, 0].tolist() == [10, 20, 30]
+    assert read(dataset, channels=("xyz", "rgb"))[0, 0].tolist() == [10, 20, 30, 0, 0, 1]
+    assert read(dataset, channels=("xyz", "normal"))[0, 0].tolist() == [10, 20, 30, 0, 0, 1]
+    assert read(dataset, channels=("rgb", "xyz"))[0, 0].tolist() == [0, 0, 255, 10 / 255, 20 / 255, 30 / 255]
     with pytest.raises(PointNetError, match="4 values a point, but it has 6"):
         read(dataset, channels=("xyz", "intensity"))
 

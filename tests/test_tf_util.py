@@ -4,7 +4,7 @@ import pytest
 import tensorflow as tf
 
 from pointnet_tf import tf_util
-from pointnet_tf.training.schedules import BatchNormDecay
+from pointnet_tf.layers import BatchNormDecay
 
 RNG = np.random.default_rng(0)
 

@@ -170,3 +170,15 @@ def test_mixed_precision_learns_and_keeps_float32_where_it_matters(precision):
     assert isinstance(step.optimizer, keras.optimizers.LossScaleOptimizer) == (precision == "mixed_float16")
     losses = [step(clouds, labels, 0.001)[0] for _ in range(15)]
     assert losses[-1] < losses[0] / 4
+
+
+def test_overwrite_never_deletes_its_own_source_or_what_is_not_ours(copy, train_flags, capsys):
+    before, command = contents(copy), ["train", *train_flags, f"--log_dir={copy}", "--overwrite"]
+    assert main([*command, f"--init_from={copy}"]) == 1
+    (copy / "model.ckpt.index").touch()
+    assert main(command) == 1
+    assert re.search(r"--init_from needs.*\n.*checkpoint of the original", capsys.readouterr().err)
+    assert before.items() <= contents(copy).items()
+    (copy / "model.ckpt.index").rename(copy / "checkpoints/theirs.pt")
+    RunFolder(copy, overwrite=True).admit({})
+    assert [path.name for path in (copy / "checkpoints").iterdir()] == ["theirs.pt"]

@@ -1,11 +1,13 @@
 """PointNet as one would plainly write it in PyTorch: a peer for the benchmark."""
 
+import itertools
+
 import torch
 from torch import nn
 
 
 def _convs(*widths: int) -> nn.Sequential:
-    pairs = zip(widths, widths[1:], strict=False)
+    pairs = itertools.pairwise(widths)
     return nn.Sequential(*(nn.Sequential(nn.Conv1d(a, b, 1), nn.BatchNorm1d(b, 1e-3), nn.ReLU(True)) for a, b in pairs))
 
 

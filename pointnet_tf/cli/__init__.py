@@ -24,6 +24,7 @@ COMMANDS = {
     "export": "write a model as a SavedModel, ONNX or LiteRT",
     "visualize": "draw a cloud and what a model does with it",
 }
+_PATH_FLAGS = {"data_dir", "log_dir", "dump_dir", "model_path", "init_from", "output"}
 _HELP = {"-h", "-help", "--help", "--helpshort", "--helpfull"}
 
 
@@ -48,7 +49,11 @@ def main(argv: Sequence[str] | None = None) -> int:
         if _HELP.intersection(words):
             print(f"{python_inspect.getdoc(command)}\n\n{_describe(flags)}")
             return 0
-        return command.run(flags, flags([name, *words])[1:]) or 0
+        arguments = flags([name, *words])[1:]
+        for path_flag in _PATH_FLAGS.intersection(flags):  # a shell leaves the ~ in --name=~/path
+            if path := flags[path_flag].value:
+                flags[path_flag].value = os.path.expanduser(path)  # noqa: PTH111 (it stays text)
+        return command.run(flags, arguments) or 0
     except absl_flags.Error as error:
         print(f"error: {error}\nSee `pointnet-tf {name} --help`.", file=sys.stderr)
         return 2

@@ -45,7 +45,7 @@ def run(flags: FlagValues, arguments: Sequence[str]) -> None:
 
     common.no_arguments(arguments)
     runtime.configure(flags)
-    dataset, folder = open_dataset(flags.data_dir, ["test"]), Path(flags.dump_dir).expanduser()
+    dataset, folder = open_dataset(flags.data_dir, ["test"]), Path(flags.dump_dir)
     model = common.open_model(flags)
     if flags["model"].present and flags.model != model.spec.model:
         raise PointNetError(f"{flags.model_path} is a {model.spec.model}, but --model says {flags.model}")

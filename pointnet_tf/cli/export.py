@@ -3,7 +3,7 @@
 Writes a model that runs without this package, for any batch size and point count, with its normalisation and class
 names inside. The export is first run in its own runtime and compared with its source."""
 
-import json
+import os
 from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
@@ -35,7 +35,8 @@ def run(flags: FlagValues, arguments: Sequence[str]) -> None:
     from pointnet_tf.export.checked import export
 
     common.no_arguments(arguments)
-    output = Path(flags.output).expanduser()
+    os.environ["KERAS_BACKEND"] = "tensorflow"  # SavedModel and LiteRT are traced by it
+    output = Path(flags.output)
     form = flags.format or SUFFIXES.get(output.suffix.lower(), "saved_model")
     if flags.quantize and form == "saved_model":
         raise PointNetError(
@@ -69,10 +70,12 @@ def _training_clouds(flags: FlagValues, spec: ModelSpec, near: Path) -> np.ndarr
     from pointnet_tf import geometry
     from pointnet_tf.data.shards import open_dataset
     from pointnet_tf.data.store import CloudStore
+    from pointnet_tf.training.run_folder import RunFolder
 
-    data_dir, config = flags.data_dir, Path(flags.model_path or "", "config.json").expanduser()
-    if not flags["data_dir"].present and flags.model_path and config.is_file():
-        data_dir = json.loads(config.read_bytes()).get("data_dir", data_dir)
+    data_dir = flags.data_dir
+    if flags.model_path and not flags["data_dir"].present:
+        places = (Path(flags.model_path), Path(flags.model_path).parent)
+        data_dir = next(filter(None, (RunFolder(place).data_dir() for place in places)), data_dir)
     with closing(CloudStore(open_dataset(data_dir, ["train"]), "train", spec, near)) as store:
         clouds = store.read(np.random.default_rng(0).permutation(len(store))[:QUANTIZE_SHAPES])
     return geometry.change_up_axis(clouds, "y", spec.up_axis, spec.channels)

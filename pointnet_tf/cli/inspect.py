@@ -13,7 +13,7 @@ from absl.flags import FlagValues
 
 from pointnet_tf import geometry
 from pointnet_tf.cli import common
-from pointnet_tf.data import clouds
+from pointnet_tf.data import clouds, folders
 from pointnet_tf.data.readers.fields import Layout, parse_layout
 from pointnet_tf.data.readers.scan import Scan
 from pointnet_tf.errors import PointNetError
@@ -84,4 +84,4 @@ def _format(facts: dict[str, Any]) -> str:
     ranges = {name: f" (stored as {low}..{high})" for name, (low, high) in facts["stored_ranges"].items()}
     rows["channels"] = ", ".join(name + ranges.get(name, "") for name in facts["channels"])
     rows["fields"] = ", ".join(facts["fields"])
-    return "\n".join([clouds.printable(facts["file"]), *(f"  {key:<11}{value}" for key, value in rows.items())])
+    return "\n".join([folders.printable(facts["file"]), *(f"  {key:<11}{value}" for key, value in rows.items())])

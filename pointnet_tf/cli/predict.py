@@ -24,7 +24,8 @@ def define(flags: FlagValues) -> None:
 
 def run(flags: FlagValues, arguments: Sequence[str]) -> int:
     from pointnet_tf.classifier import Classifier
-    from pointnet_tf.data.clouds import find_files, layout_for, printable
+    from pointnet_tf.data.clouds import layout_for
+    from pointnet_tf.data.folders import find_files, printable
 
     if not arguments:
         raise absl_flags.Error("name a file or folder to classify")
@@ -33,11 +34,14 @@ def run(flags: FlagValues, arguments: Sequence[str]) -> int:
     files: list[str] = []
     status = 0
     for name in arguments:
-        found = list(map(str, find_files(name))) if Path(name).is_dir() else [name]
-        if not found:
-            print(f"error: {name}: the folder has no point cloud or mesh files", file=sys.stderr)
+        try:
+            found = list(map(str, find_files(name))) if Path(name).is_dir() else [name]
+            if not found:
+                raise PointNetError("the folder has no point cloud or mesh files")
+            files += found
+        except (PointNetError, OSError) as error:
+            print(f"error: {name}: {error}", file=sys.stderr)
             status = 1
-        files += found
 
     results = classifier.predict_each(files, flags.top_k, flags.up_axis, flags.channels)
     for file, result in zip(files, results, strict=True):

@@ -59,7 +59,7 @@ def run(flags: FlagValues, arguments: Sequence[str]) -> None:
     layout = parse_layout(flags.channels)
     channels = geometry.xyz_first([name for name in layout if name != "skip"])
     target = shard_writer.Target(
-        Path(flags.data_dir), flags.num_point, channels, flags.up_axis, flags.normalize, flags.overwrite
+        Path(flags.data_dir), flags.num_point, channels, flags.up_axis, flags.normalize, flags.overwrite, layout
     )
     if source == "demo":
         counts = shard_writer.write_shards(target, demo.CLASS_NAMES, demo.shapes(target, flags.seed))
@@ -80,7 +80,7 @@ def run(flags: FlagValues, arguments: Sequence[str]) -> None:
 
 
 def _print_report(report: "Report") -> None:
-    from pointnet_tf.data.clouds import printable
+    from pointnet_tf.data.folders import printable
 
     for problem in report.unreadable:
         print(f"skipped {problem}", file=sys.stderr)

@@ -49,9 +49,12 @@ def run(flags: FlagValues, arguments: Sequence[str]) -> int:
     common.no_arguments(arguments)
     runtime.configure(flags)
     given = {field.name: flags[field.name].value for field in dataclasses.fields(Settings) if flags[field.name].present}
-    folder = RunFolder(Path(flags.log_dir).expanduser())
-    with closing(make_plan(Path(flags.data_dir), folder.path, flags.recipe, given)) as plan, folder.locked():
-        folder.admit(plan.config(), flags.overwrite)
+    folder = RunFolder(Path(flags.log_dir), flags.overwrite)
+    with closing(make_plan(Path(flags.data_dir), folder, flags.recipe, given)) as plan, folder.locked():
+        folder.admit(plan.config())
+        for name, reason in plan.settings.unused().items():
+            if name in given:
+                print(f"note: --{name} has no effect {reason}", file=sys.stderr)
         with _caught_signals() as caught:
             from pointnet_tf.training.loop import Trainer
 

@@ -3,14 +3,15 @@
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from pathlib import Path, PurePath
+from pathlib import Path
 from typing import IO
 
 import numpy as np
 
 from pointnet_tf import geometry
 from pointnet_tf.data import readers, sampling
-from pointnet_tf.data.readers import SUFFIXES, arrays, fields
+from pointnet_tf.data.ranges import usual_range
+from pointnet_tf.data.readers import arrays, fields
 from pointnet_tf.data.readers.scan import Scan
 from pointnet_tf.errors import PointNetError
 
@@ -104,22 +105,13 @@ def choose_points(scan: Scan, num_point: int, channels: Sequence[str], pool: int
 
 
 def value_range(scan: Scan, channel: str) -> tuple[int, int]:
-    """The stored values that stand for 0 and 1 in rgb or intensity: the narrowest usual range that holds them all."""
+    """The stored values that stand for 0 and 1 in rgb or intensity."""
     columns, finite = scan.channels[channel], scan.finite(channel)
     if not finite.any():
         raise PointNetError(f"has no finite {channel} values")
     low = min(float(column[finite].min()) for column in columns)
     high = max(float(column[finite].max()) for column in columns)
-    ranges = [(0, 1), (0, 255), (0, 65535)][columns[0].dtype.kind != "f" :]
-    if channel == "intensity" and low <= -2:
-        ranges.append((-2048, 2047))  # Leica's, in .pts files
-    for bottom, top in ranges:
-        if bottom - 0.01 <= low and high <= top + 0.01:
-            return bottom, top
-    raise PointNetError(
-        f"its {channel} values run from {low:g} to {high:g}; expected 0..1, 0..255 or 0..65535. "
-        "Are these columns something else?"
-    )
+    return usual_range(channel, low, high, whole=columns[0].dtype.kind != "f")
 
 
 def usable_points(scan: Scan, channels: Sequence[str]) -> np.ndarray:
@@ -160,34 +152,3 @@ def _surface_points(scan: Scan, channels: Sequence[str], count: int) -> dict[str
     if "normal" in channels:
         points["normal"] = sampling.area_vectors(corners["xyz"])
     return points
-
-
-def is_clutter(name: str) -> bool:
-    """Whether a file or folder of this name is hidden, an archiver's by-product or a data set's paperwork."""
-    paperwork = name.lower() in ("readme.txt", "license.txt", "licence.txt", "thumbs.db", "desktop.ini")
-    return name.startswith(".") or name == "__MACOSX" or paperwork
-
-
-def is_cloud_file(path: PurePath) -> bool:
-    return path.suffix.lower() in SUFFIXES
-
-
-def walk(folder: Path) -> Iterator[Path]:
-    """Every file under a folder but for clutter, in order of name, following links but not in circles."""
-
-    def visit(here: Path, above: tuple[Path, ...]) -> Iterator[Path]:
-        if (real := here.resolve()) not in above:
-            for path in sorted(path for path in here.iterdir() if not is_clutter(path.name)):
-                yield from visit(path, (*above, real)) if path.is_dir() else [path]
-
-    return visit(folder, ())
-
-
-def find_files(folder: str | os.PathLike) -> list[Path]:
-    """The files of supported formats under a folder, at any depth."""
-    return [path for path in walk(Path(folder)) if is_cloud_file(path)]
-
-
-def printable(name: str) -> str:
-    """A file name as valid Unicode, which the name of a file need not be."""
-    return os.fsencode(name).decode("utf-8", "backslashreplace")

@@ -15,7 +15,7 @@ import h5py
 import numpy as np
 
 from pointnet_tf import atomic, geometry
-from pointnet_tf.data.clouds import printable
+from pointnet_tf.data.folders import printable
 from pointnet_tf.data.names import NAMES_FILE
 from pointnet_tf.data.shards import FORMAT_VERSION
 from pointnet_tf.errors import PointNetError
@@ -43,6 +43,7 @@ class Target:
     up_axis: str = "y"
     normalize: str = "sphere"
     overwrite: bool = False
+    columns: tuple[str, ...] = ()  # of source files with no header, as the user named them
 
     def existing_files(self) -> list[Path]:
         """The files of an earlier set, which only `overwrite` allows."""
@@ -85,6 +86,8 @@ def write_shards(target: Target, class_names: Sequence[str], shapes: Iterable[Sh
             _write_lines(scratch(f"{split}_files.txt"), [path.as_posix() for path in shards[split]])
         _write_lines(scratch(NAMES_FILE), class_names)
         description = {"channels": target.channels, "up_axis": target.up_axis, "normalize": target.normalize}
+        if target.columns not in ((), target.channels):
+            description["columns"] = target.columns
         _write_lines(scratch("dataset.json"), [json.dumps({"format_version": FORMAT_VERSION, **description})])
         for path in sorted(old_files, key=lambda path: path.suffix != ".h5"):
             path.unlink()

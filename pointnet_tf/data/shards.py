@@ -12,11 +12,14 @@ import numpy as np
 
 from pointnet_tf import geometry
 from pointnet_tf.data.names import NAMES_FILE, read_class_names, read_lines
+from pointnet_tf.data.ranges import to_model_ranges
+from pointnet_tf.data.readers.fields import parse_layout
 from pointnet_tf.errors import PointNetError
 from pointnet_tf.spec import numbered_classes
 
 FORMAT_VERSION = 1
 MAX_UNNAMED_CLASSES = 10_000
+_SPLIT_WORD = re.compile(r"(?<![a-z])(train|test)(?:ing)?", re.IGNORECASE)
 _BLOCK_VALUES = 2**21  # read at a time
 
 _HOW_TO_GET_DATA = """Make some with one of:
@@ -43,6 +46,7 @@ class Dataset:
     channels: tuple[str, ...] | None = None
     up_axis: str | None = None
     normalize: str = "none"
+    columns: tuple[str, ...] = ()  # of the source files that had no header
 
     def shards(self, split: str) -> list[Shard]:
         shards = [shard for shard in self.splits[split] if len(shard.labels)]
@@ -89,6 +93,11 @@ class Dataset:
                     bad = np.flatnonzero(~(np.abs(block) <= np.finfo(np.float32).max).all(axis=(1, 2)))
                     if len(bad):
                         raise PointNetError(f"{shard.path}: shape {start + bad[0]} has a NaN or infinite value")
+                    if not self.channels:  # other people's shards hold colours as their files did
+                        try:
+                            to_model_ranges(block, geometry.xyz_first(channels))
+                        except PointNetError as error:
+                            raise PointNetError(f"{shard.path}: {error}") from None
                     yield block
 
     def _locate(self, file: h5py.File, shard: Shard, channels: Sequence[str]) -> list[tuple[str, slice]]:
@@ -111,7 +120,7 @@ def open_dataset(data_dir: str | Path, splits: Sequence[str] = ("train", "test")
 
     `data_dir` is a folder, or one shard of a train and test pair, which picks it among ScanObjectNN's variants.
     """
-    path = Path(data_dir).expanduser()
+    path = Path(data_dir)
     folder = path.parent if path.is_file() else path
     files = {split: _pair(path, split) if path.is_file() else _find(folder, split) for split in splits}
     if not any(files.values()) and not any((folder / f"{split}_files.txt").exists() for split in splits):
@@ -133,7 +142,7 @@ def _find(folder: Path, split: str) -> list[Path]:
     listing = folder / f"{split}_files.txt"
     if listing.exists():
         return [_listed(listing, entry) for entry in read_lines(listing)]
-    files = [file for file in folder.glob("*.h5") if split in file.name.lower() and not file.name.startswith(".")]
+    files = [file for file in folder.glob("*.h5") if _split_in(file) == split and not file.name.startswith(".")]
     files.sort(key=lambda file: re.sub(r"\d+", lambda digits: digits[0].zfill(12), file.name))
     if len(files) > 1 and all("_objectdataset" in file.name for file in files):
         raise PointNetError(
@@ -143,11 +152,16 @@ def _find(folder: Path, split: str) -> list[Path]:
     return files
 
 
+def _split_in(file: Path) -> str | None:
+    """The split that a file is named for. Of `latest_train.h5` that is train, and of `train_test.h5` test."""
+    words = _SPLIT_WORD.findall(file.name)
+    return words[-1].lower() if words else None
+
+
 def _pair(shard: Path, split: str) -> list[Path]:
     """The file of `split` whose name differs from that of `shard` in the split alone."""
-    words = ("train", "training") if split == "train" else ("test",)
-    files = (shard.with_name(re.sub(r"training|train|test", word, shard.name, count=1)) for word in words)
-    return [file for file in files if split in file.name and file.is_file()][:1]
+    files = (shard.with_name(_SPLIT_WORD.sub(word, shard.name)) for word in (split, f"{split}ing"))
+    return [file for file in files if _split_in(file) == split and file.is_file()][:1]
 
 
 def _listed(listing: Path, entry: str) -> Path:
@@ -171,9 +185,15 @@ def _read_description(path: Path) -> dict:
         if described["up_axis"] not in geometry.UP_AXES or described["normalize"] not in geometry.NORMALIZATIONS:
             raise PointNetError("up_axis or normalize has an unknown value")
         channels = geometry.parse_channels(described["channels"])
+        columns = parse_layout(described["columns"]) if described.get("columns") else ()
     except (ValueError, KeyError, TypeError, AttributeError) as error:
         raise PointNetError(f"{path}: cannot be used as the description of these shards: {error}") from error
-    return {"channels": channels, "up_axis": described["up_axis"], "normalize": described["normalize"]}
+    return {
+        "channels": channels,
+        "columns": columns,
+        "up_axis": described["up_axis"],
+        "normalize": described["normalize"],
+    }
 
 
 @contextmanager

@@ -12,7 +12,8 @@ from typing import IO, NamedTuple
 
 import numpy as np
 
-from pointnet_tf.data import clouds
+from pointnet_tf.data import clouds, folders
+from pointnet_tf.data.readers import SUFFIXES
 from pointnet_tf.data.readers.scan import check_size, decoding
 from pointnet_tf.errors import PointNetError
 
@@ -32,12 +33,12 @@ class Store:
 
     def names(self) -> list[str]:
         if self.root.is_dir():
-            return [path.relative_to(self.root).as_posix() for path in clouds.walk(self.root)]
+            return [path.relative_to(self.root).as_posix() for path in folders.walk(self.root)]
         if not self.root.exists():
             raise PointNetError(f"{self.root}: no such folder or zip; the other sources are `demo` and `modelnet40`")
         with clouds.naming(self.root):
             names = [info.filename for info in self._archive().infolist() if not info.is_dir()]
-        names = [name for name in names if not any(map(clouds.is_clutter, parts(name)))]
+        names = [name for name in names if not any(map(folders.is_clutter, parts(name)))]
         return sorted(set(names), key=parts)
 
     def open(self, name: str) -> IO[bytes]:
@@ -95,9 +96,9 @@ class Listing:
 
 def find_entries(store: Store, names: list[str], test_fraction: float, seed: int) -> Listing:
     """Gives each cloud file its class and split."""
-    paths = {name: parts(name) for name in names if clouds.is_cloud_file(PurePosixPath(name))}
+    paths = {name: parts(name) for name in names if folders.is_cloud_file(PurePosixPath(name))}
     if not paths:
-        raise PointNetError(f"{store.root} holds no file that ends in {' '.join(clouds.SUFFIXES)}")
+        raise PointNetError(f"{store.root} holds no file that ends in {' '.join(SUFFIXES)}")
     depth = _wrapper_depth(list(paths.values()))
     inside = {name: path[depth:] for name, path in paths.items() if len(path) > depth + 1}
     beside = [name for name in paths if name not in inside]
@@ -196,7 +197,7 @@ def _settle_splits(store: Store, listing: Listing, test_fraction: float, seed: i
         if loose or not given:
             drawn.append(class_name)
             # Seeded by name, so that adding a class leaves the split of the others as it was.
-            rng = np.random.default_rng([seed, *clouds.printable(class_name).encode()])
+            rng = np.random.default_rng([seed, *folders.printable(class_name).encode()])
             tested = min(max(round(test_fraction * len(entries)), 1), len(entries) - 1)
             ranks = rng.permutation(len(entries))
             splits = ["test" if rank < tested else "train" for rank in ranks]

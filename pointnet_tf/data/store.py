@@ -4,7 +4,6 @@ import dataclasses
 import hashlib
 import tempfile
 import threading
-from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -22,25 +21,23 @@ class CloudStore:
 
     Args:
         near: The scratch file goes on this path's disk. The system's temporary folder is often memory.
-        columns: The order of the channels in shards that do not record it, if it is not the model's.
 
     Attributes:
         labels: [S], as stored.
         digest: Identifies the points and labels, wherever the shards are and however they are divided.
     """
 
-    def __init__(
-        self, dataset: Dataset, split: str, spec: ModelSpec, near: Path, columns: Sequence[str] | None = None
-    ) -> None:
+    def __init__(self, dataset: Dataset, split: str, spec: ModelSpec, near: Path) -> None:
         self.labels = dataset.labels(split)
         self.shape = (spec.num_point, geometry.width(spec.channels))
-        spec = dataclasses.replace(spec, up_axis=dataset.up_axis or spec.up_axis)
+        spec = dataclasses.replace(spec, up_axis=dataset.up_axis or spec.shard_up_axis)
+        columns = spec.columns if sorted(spec.columns) == sorted(spec.channels) else spec.channels
         folder = next(parent for parent in (near.absolute(), *near.absolute().parents) if parent.is_dir())
         self._file = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115 (closed by `close`)
         self._lock = threading.Lock()
         digest = hashlib.sha256(self.labels.tobytes())
         try:
-            for block in dataset.blocks(split, spec.num_point, columns or spec.channels):
+            for block in dataset.blocks(split, spec.num_point, columns):
                 digest.update(np.ascontiguousarray(block).data)
                 self._file.write(np.ascontiguousarray(spec.preprocess(block), np.float32).data)
             self._file.flush()

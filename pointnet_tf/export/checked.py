@@ -36,7 +36,8 @@ def export(model: StoredModel, form: str, path: Path, training_clouds: np.ndarra
             batch[..., :3] = (batch[..., :3] - 0.5) * [1.5, 1, 0.5]
     else:
         quantized = calibrate(model, np.delete(training_clouds, np.s_[2::3], axis=0))
-        batches = list(training_clouds[2::3, None] if len(training_clouds) > 2 else training_clouds[:, None])
+        held = training_clouds[2::3] if len(training_clouds) > 2 else training_clouds
+        batches = [*held[2:, None], np.concatenate([held[:2], held[:2]], axis=1)]  # a second size
 
     with atomic.replacing(path) as scratch:
         module.write(model, scratch, quantized)

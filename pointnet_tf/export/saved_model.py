@@ -30,7 +30,9 @@ def write(model: StoredModel, path: Path, quantized: Quantized) -> None:
         return numbers(TiledNetwork(spec, folded).classify(features))
 
     def network(points: tf.Tensor) -> Outputs:
-        return classify(kernels.filled_up(TiledNetwork(spec, {}).describe(points), _POINTS_APART)[0])
+        with tf.device("/CPU:0"):  # a GPU may round float32 products, and the invariant features need them whole
+            features = TiledNetwork(spec, {}).describe(points)
+        return classify(kernels.filled_up(features, _POINTS_APART)[0])
 
     save_serving(module, spec, network, path)
     (path / SOURCE_IN_SAVED_MODEL).parent.mkdir()

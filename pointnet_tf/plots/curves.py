@@ -14,10 +14,11 @@ def draw(metrics: Sequence[Mapping[str, float]], eval_split: str, path: Path) ->
         for axes, key in zip(figure.subplots(1, 2), ("loss", "accuracy"), strict=True):
             for prefix, label, colour in (("", "training", BLUE), ("eval_", eval_split, ORANGE)):
                 known = [(row["epoch"] + 1, row[prefix + key]) for row in metrics if row[prefix + key] is not None]
-                axes.plot(*zip(*known, strict=True), label=label, c=colour, marker=marker, ms=3)
+                axes.plot([x for x, _ in known], [y for _, y in known], label=label, c=colour, marker=marker, ms=3)
             axes.set(xlabel="epochs done", ylabel=key, ylim=(0, None))
             axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
             axes.grid(alpha=0.25)
             axes.legend()
-        axes.set(ylim=(0, 1.02), title=f"last epoch: {metrics[-1]['eval_accuracy']:.1%} on the {eval_split} split")
+        last = metrics[-1]["eval_accuracy"]
+        axes.set(ylim=(0, 1.02), title="" if last is None else f"last epoch: {last:.1%} on the {eval_split} split")
         axes.yaxis.set_major_formatter(PercentFormatter(1))

@@ -15,6 +15,7 @@ from pointnet_tf import __version__, atomic, backend
 from pointnet_tf.errors import PointNetError
 from pointnet_tf.evaluation import Evaluator, Protocol, Scores, namespace_line
 from pointnet_tf.export.checked import export
+from pointnet_tf.layers import BatchNormDecay
 from pointnet_tf.loading import MODEL_FILE
 from pointnet_tf.models import get_model
 from pointnet_tf.training import schedules
@@ -39,7 +40,7 @@ class Trainer:
         assert settings.decay_step
         self.bn_decay: Any = settings.bn_decay
         if self.bn_decay is None:
-            self.bn_decay = schedules.BatchNormDecay(settings.decay_step, plan.batches.size)
+            self.bn_decay = BatchNormDecay(settings.decay_step, plan.batches.size)
         keras.utils.set_random_seed(settings.seed)
         keras.config.set_dtype_policy(settings.precision)
         self.model = get_model(bn_decay=self.bn_decay, **vars(plan.spec))

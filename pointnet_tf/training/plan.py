@@ -13,8 +13,9 @@ from pointnet_tf.data.batches import Batches, hold_out
 from pointnet_tf.data.shards import open_dataset
 from pointnet_tf.data.store import CloudStore
 from pointnet_tf.errors import PointNetError
-from pointnet_tf.loading import read_model
+from pointnet_tf.loading import BUNDLED, read_model
 from pointnet_tf.spec import ModelSpec
+from pointnet_tf.training.run_folder import RunFolder
 from pointnet_tf.training.settings import Settings, for_set
 from pointnet_tf.weights import StoredModel
 
@@ -62,7 +63,7 @@ class Plan:
         self.eval_store.close()
 
 
-def make_plan(data_dir: Path, log_dir: Path, recipe: str, given: Mapping[str, Any]) -> Plan:
+def make_plan(data_dir: Path, folder: RunFolder, recipe: str, given: Mapping[str, Any]) -> Plan:
     """`given` holds the `Settings` that the user set, which override the recipe's."""
     asked = Settings(**given)
     dataset = open_dataset(data_dir)
@@ -73,21 +74,38 @@ def make_plan(data_dir: Path, log_dir: Path, recipe: str, given: Mapping[str, An
         raise PointNetError(
             f"{data_dir} was prepared with --up_axis {dataset.up_axis}, not {asked.up_axis}; prepare it again"
         )
-    initial = read_model(asked.init_from) if asked.init_from else None
-    if initial and given.get("rotation_invariant", initial.spec.rotation_invariant) != initial.spec.rotation_invariant:
-        kind = "a" if initial.spec.rotation_invariant else "not a"
+    initial, inherited = _starting_point(asked.init_from, folder)
+    if inherited and given.get("rotation_invariant") not in (None, inherited["rotation_invariant"]):
+        kind = "a" if inherited["rotation_invariant"] else "not a"
         raise PointNetError(f"{asked.init_from} is {kind} rotation-invariant model, and a run from it must be the same")
-    inherited = {name: getattr(initial.spec, name) for name in _INHERITED} if initial else {}
     channels = geometry.parse_channels(asked.channels) if asked.channels else dataset.all_channels()
-    from_data = {"channels": ",".join(channels), "up_axis": dataset.up_axis or asked.up_axis or "y"}
+    from_data = {
+        "channels": ",".join(channels),
+        "up_axis": dataset.up_axis or asked.up_axis or "y",
+        # What `prepare` did cannot be undone, and the model must meet files as it left them.
+        "normalize": dataset.normalize if asked.normalize == "none" else asked.normalize,
+    }
     settings = for_set(recipe, {**inherited, **given, **from_data}, len(training))
 
-    spec = ModelSpec(dataset.names(), **settings.fields_of(ModelSpec))
-    store = CloudStore(dataset, "train", spec, log_dir, channels)
-    eval_store = store if asked.val_fraction else CloudStore(dataset, "test", spec, log_dir, channels)
-    if spec.normalize == "none":  # the model must still meet files as `prepare` left them
-        spec = dataclasses.replace(spec, normalize=dataset.normalize)
+    columns = dataset.columns if dataset.channels else channels
+    shard_up_axis = "y" if dataset.up_axis else from_data["up_axis"]
+    spec = ModelSpec(dataset.names(), columns=columns, shard_up_axis=shard_up_axis, **settings.fields_of(ModelSpec))
+    store = CloudStore(dataset, "train", spec, folder.path)
+    eval_store = store if asked.val_fraction else CloudStore(dataset, "test", spec, folder.path)
     size = min(settings.batch_size, len(training))
     batches = Batches(store, training, size, spec.channels, settings.augmentation, settings.seed)
     eval_indices = validation if asked.val_fraction else np.arange(len(eval_store))
     return Plan(recipe, settings, spec, data_dir.absolute(), batches, eval_store, eval_indices, initial)
+
+
+def _starting_point(init_from: str | None, folder: RunFolder) -> tuple[StoredModel | None, dict[str, Any]]:
+    """The model to start from, and the settings it hands down. A run that is under way no longer needs its source."""
+    if not init_from:
+        return None, {}
+    if folder.overwrite and init_from != BUNDLED and Path(init_from).resolve().is_relative_to(folder.path.resolve()):
+        raise PointNetError(f"--overwrite would delete {init_from}, which --init_from needs; choose another --log_dir")
+    recorded = folder.resumed_settings()
+    if recorded.get("init_from") == init_from:
+        return None, {name: recorded[name] for name in _INHERITED}
+    initial = read_model(init_from)
+    return initial, {name: getattr(initial.spec, name) for name in _INHERITED}

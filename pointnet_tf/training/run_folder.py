@@ -22,7 +22,8 @@ from pointnet_tf.loading import MODEL_FILE
 
 FORMAT_VERSION = 1
 SUMMARY_FOLDERS = ("train", "test")
-_RESULTS = ("checkpoints", MODEL_FILE, "saved_model", "log_train.txt", "metrics.jsonl", "curves.png")
+_ADVICE = "Choose another --log_dir, or pass --overwrite to start this one again."
+_RESULTS = (MODEL_FILE, "saved_model", "log_train.txt", "metrics.jsonl", "curves.png")
 
 
 @dataclass
@@ -42,8 +43,8 @@ class Progress:
 
 
 class RunFolder:
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    def __init__(self, path: Path, overwrite: bool = False) -> None:
+        self.path, self.overwrite = path, overwrite
 
     @contextmanager
     def locked(self) -> Iterator[None]:
@@ -56,19 +57,29 @@ class RunFolder:
         with held:
             yield
 
-    def admit(self, config: Mapping[str, Any], overwrite: bool) -> None:
-        """Refuses a folder whose results this run would replace, unless they are its own or `overwrite` is set."""
-        if overwrite:
-            for name in _RESULTS:
-                atomic.remove(self.path / name)
+    def resumed_settings(self) -> dict[str, Any]:
+        """The settings of the run that will be resumed, if there is one."""
+        resumes = not self.overwrite and self._checkpoints() and (self.path / "config.json").exists()
+        return self._read_config()["settings"] if resumes else {}
+
+    def data_dir(self) -> str | None:
+        """Where the shards of the run here were, if there is one."""
+        return self._read_config()["data_dir"] if (self.path / "config.json").is_file() else None
+
+    def admit(self, config: Mapping[str, Any]) -> None:
+        """Refuses a folder whose results this run would replace, unless they are its own or it is to `overwrite`."""
+        if (self.path / "model.ckpt.index").exists():  # which --model_path log/model.ckpt would go on finding
+            raise PointNetError(f"{self.path} holds a checkpoint of the original; choose another --log_dir")
+        used = self._checkpoints() + [self.path / name for name in _RESULTS if (self.path / name).exists()]
+        if self.overwrite:
+            for path in used:
+                atomic.remove(path)
             return
-        used = [name for name in _RESULTS if (self.path / name).exists()]
-        advice = "Choose another --log_dir, or pass --overwrite to start this one again."
         if not (self.path / "config.json").exists():
-            if used := used or [file.name for file in self.summary_files()]:
-                raise PointNetError(f"{self.path} holds {used[0]}, but no run that can be resumed. {advice}")
+            if used := used or self.summary_files():
+                raise PointNetError(f"{self.path} holds {used[0].name}, but no run that can be resumed. {_ADVICE}")
             return
-        before = self._read_config(advice)
+        before = self._read_config()
         if not used:
             return
         now = json.loads(json.dumps(config))
@@ -82,17 +93,17 @@ class RunFolder:
                 f"the data's {name} changed" for name, value in now["data"].items() if before["data"][name] != value
             ]
         if differences:
-            raise PointNetError(f"{self.path} holds a different run: {'; '.join(differences)}. {advice}")
+            raise PointNetError(f"{self.path} holds a different run: {'; '.join(differences)}. {_ADVICE}")
 
-    def _read_config(self, advice: str) -> dict[str, Any]:
+    def _read_config(self) -> dict[str, Any]:
         path = self.path / "config.json"
         try:
             config = json.loads(path.read_bytes())
             newer = config["format_version"] > FORMAT_VERSION
             if not newer:
-                return {"settings": dict(config["settings"]), "data": dict(config["data"])}
+                return {"data_dir": config["data_dir"], **{part: dict(config[part]) for part in ("settings", "data")}}
         except (ValueError, KeyError, TypeError) as error:
-            raise PointNetError(f"{path} is not a run's configuration ({error!r}). {advice}") from error
+            raise PointNetError(f"{path} is not a run's configuration ({error!r}). {_ADVICE}") from error
         raise PointNetError(f"{path}: format version {config['format_version']} is newer than this release; upgrade")
 
     def write_config(self, config: Mapping[str, Any]) -> None:

@@ -40,6 +40,7 @@ class Settings:
 
     schedule: str = _setting("step", "The original's steps, or a warm-up and a cosine.", choices=("step", "cosine"))
     weight_decay: float = _setting(0.05, "Of --optimizer adamw, on the kernels.")
+    transform_rate: float = _setting(1.0, "The T-Nets' last layers learn at this share of the rate.", high=1)
     label_smoothing: float = _setting(0.0, "The share of each training label spread over all classes.", high=1)
     bn_decay: float | None = _setting(None, "A fixed decay for batch norm. Unless given: from 0.5 up to 0.99.", high=1)
     early_points: int = _setting(0, "Train and score on only this many points a shape until the last tenth. 0: never.")
@@ -102,6 +103,17 @@ class Settings:
     @property
     def augmentation(self) -> Augmentation:
         return Augmentation(**self.fields_of(Augmentation))
+
+    def unused(self) -> dict[str, str]:
+        """The settings that the others leave without effect, and why."""
+        optimizer, cosine = f"with --optimizer {self.optimizer}", "with --schedule cosine"
+        cases = {
+            "momentum": (self.optimizer != "momentum", optimizer),
+            "weight_decay": (self.optimizer != "adamw", optimizer),
+            "decay_rate": (self.schedule == "cosine", cosine),
+            "decay_step": (self.schedule == "cosine" and self.bn_decay is not None, f"{cosine} and a fixed --bn_decay"),
+        }
+        return {name: reason for name, (applies, reason) in cases.items() if applies}
 
     def points_in(self, epoch: int) -> int:
         """How many points a shape has in training, in an epoch counted from 0."""

@@ -1,6 +1,6 @@
 """One compiled optimiser step, and the state that it changes."""
 
-import functools
+import itertools
 from collections import Counter
 from collections.abc import Callable, Mapping
 
@@ -44,6 +44,9 @@ class Step:
         self.optimizer = make_optimizer(settings)
         self.optimizer.build(self.network.trainable_variables)
         self._rate: float | None = None
+        self._transform_rate = settings.transform_rate
+        slowed = settings.transform_rate != 1
+        self._slowed = [slowed and "transform_" in variable.path for variable in self.network.trainable_variables]
         self._run = self._for_tensorflow() if backend.is_tensorflow() else self._for_jax()
 
     def __call__(
@@ -76,6 +79,10 @@ class Step:
     def _loss(self, logits: Array, labels: Array, penalties: list[Array]) -> Array:
         return cross_entropy(logits, labels, self.label_smoothing) + sum(penalties)
 
+    def _slow_down(self, before: Array, after: Array) -> Array:
+        """Keras has one rate for all weights, so those of the T-Nets' last layers are taken part of the way back."""
+        return before + self._transform_rate * (after - before)
+
     def _for_tensorflow(self) -> Callable:
         import tensorflow as tf
 
@@ -85,7 +92,11 @@ class Step:
                 logits = self.network(features, training=True)
                 loss = self._loss(logits, labels, self.network.losses)
                 scaled = self.optimizer.scale_loss(loss)
-            self.optimizer.apply(tape.gradient(scaled, self.network.trainable_variables))
+            weights = self.network.trainable_variables
+            before = [(weight, ops.copy(weight)) for weight in itertools.compress(weights, self._slowed)]
+            self.optimizer.apply(tape.gradient(scaled, weights))
+            for weight, value in before:
+                weight.assign(self._slow_down(value, weight))
             return loss, logits
 
         return backend.jit(run)
@@ -104,13 +115,15 @@ class Step:
             with keras.StatelessScope(list(zip(optimizer.variables, slots, strict=True))):
                 return optimizer.scale_loss(loss), (loss, logits, others)
 
-        @functools.partial(jax.jit, static_argnames="count")
+        @backend.jit
         def pure(weights: list, others: list, slots: list, clouds: Array, labels: Array, count: int | None) -> tuple:
             clouds = self.spec.features(clouds, ops, count)
             gradients, (loss, logits, others) = jax.grad(scaled_loss, has_aux=True)(
                 weights, others, slots, clouds, labels
             )
-            weights, slots = optimizer.stateless_apply(slots, gradients, weights)
+            after, slots = optimizer.stateless_apply(slots, gradients, weights)
+            triples = zip(self._slowed, weights, after, strict=True)
+            weights = [self._slow_down(old, new) if slowed else new for slowed, old, new in triples]
             return loss, logits, (weights, others, slots)
 
         def run(clouds: Array, labels: Array, count: int | None) -> tuple[Array, Array]:
