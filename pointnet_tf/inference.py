@@ -112,7 +112,7 @@ class Network:
         return self.layer(net, "conv4"), "conv5"
 
     def _point_features(self, points: Array, transforms: Transforms) -> Array:
-        """Two stages start with this. Doing it twice costs 1%, and no stage then needs more than the points."""
+        """Two stages start with this, so that none needs more than the points. Where it is done twice, it costs 1%."""
         if "input_transform" in transforms:
             xyz = self.xp.matmul(points[..., :3], transforms["input_transform"])
             points = xyz if points.shape[-1] == 3 else self.xp.concatenate([xyz, points[..., 3:]], axis=-1)

@@ -17,6 +17,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from multiprocessing.connection import Connection
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 
@@ -28,7 +29,7 @@ ROUNDS = 9
 OURS = "pointnet-tf"
 # Without these, each call faults its working memory in afresh, which can triple a peer's time.
 KEEP_MEMORY = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**36), "TF_CPU_ALLOCATOR_USE_BFC": "true"}
-TRAINING_SIZES = [(32, 256), (256, 256), (7, 777), (2, 16384), (4, 10240)]
+TRAINING_SIZES = [(32, 256), (256, 256), (7, 777), (2, 16384)]
 INFERENCE_SIZES = [(32, 1024), (1, 1024), (256, 256), (7, 777), (1, 10240), (1, 16384)]
 
 # Multiply-adds a point in the forward pass: the wide layers, and the rest. Each cloud's heads add to that.
@@ -40,6 +41,7 @@ class Timing:
     first: float = 0.0
     seconds: list[float] = field(default_factory=list)
     gigabytes: float = 0.0
+    added_gigabytes: float = 0.0
 
     @property
     def median(self) -> float:
@@ -53,8 +55,9 @@ class Timing:
 
 
 def _serve(name: str, folder: Path, pipe: Connection) -> None:
-    """Answers each (size, repeats) with the median seconds of a call and the process's peak resident memory."""
+    """Answers each (size, repeats) with the median seconds of a call, the peak resident memory, and the calls' part of it."""
     work = contenders.ALL[name](folder)
+    before = _peak_gigabytes()
     pipe.send(None)
     while request := pipe.recv():
         clouds, seconds = np.random.default_rng(0).random((*request[0], 3), np.float32), []
@@ -62,8 +65,11 @@ def _serve(name: str, folder: Path, pipe: Connection) -> None:
             start = time.perf_counter()
             work(clouds)
             seconds.append(time.perf_counter() - start)
-        kilobytes = re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]
-        pipe.send((np.median(seconds), int(kilobytes) * 1024 / 1e9))
+        pipe.send((np.median(seconds), _peak_gigabytes(), _peak_gigabytes() - before))
+
+
+def _peak_gigabytes() -> float:
+    return int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]) * 1024 / 1e9
 
 
 @contextmanager
@@ -73,7 +79,8 @@ def started(names: Sequence[str], folder: Path) -> Iterator[dict[str, Connection
         for name in (*names, contenders.PEAK):
             pipes[name], theirs = context.Pipe()
             processes.append(context.Process(target=_serve, args=(name, folder, theirs)))
-            processes[-1].start()
+            with mock.patch.dict(os.environ, {} if "default allocator" in name else KEEP_MEMORY):
+                processes[-1].start()
             theirs.close()
         for pipe in pipes.values():
             pipe.recv()
@@ -83,14 +90,14 @@ def started(names: Sequence[str], folder: Path) -> Iterator[dict[str, Connection
             process.kill()
 
 
-def race(pipes: dict[str, Connection], size: Size, rounds: int = ROUNDS) -> dict[str, Timing]:
+def race(pipes: dict[str, Connection], size: Size, rounds: int = ROUNDS, repeats: int = 1) -> dict[str, Timing]:
     """Two rounds of warming up, then the timed ones. A short call is repeated, as a server would make it."""
     timings = {name: Timing() for name in pipes}
-    repeats = max(1, 10_000 // (size[0] * size[1]))
+    repeats = max(repeats, 10_000 // (size[0] * size[1]))
     for number in range(-2, rounds):
         for name, timing in timings.items():
-            pipes[name].send((size, 1 if number == -2 or name == contenders.PEAK else repeats))
-            seconds, timing.gigabytes = pipes[name].recv()
+            pipes[name].send((size, 1 if number < 0 or name == contenders.PEAK else repeats))
+            seconds, timing.gigabytes, timing.added_gigabytes = pipes[name].recv()
             if number == -2:
                 timing.first = seconds
             elif number >= 0:
@@ -110,14 +117,30 @@ def _best_peer(timings: dict[str, Timing]) -> float:
 
 def training(folder: Path) -> None:
     with started(list(contenders.TRAINING), folder) as pipes:
-        timings = race(pipes, (32, 1024))
+        timings = race(pipes, (32, 1024), rounds=5, repeats=3)
     peak, rows = _peak(timings), []
     for name, timing in timings.items():
         a_point = WIDE + 3 * NARROW + 6 * 128 * 128 if name.startswith(OURS) else 3 * (WIDE + NARROW)
         share = 32 * (1024 * a_point + 3 * HEADS) / timing.median / peak
         speed = f"{_best_peer(timings) / timing.median:.2f}"
-        rows.append([name, timing, speed, f"{timing.gigabytes:.2f}", f"{share:.0%}", f"{timing.first:.1f}"])
-    header = ["32 x 1,024", "ms a step", "speed over the fastest peer", "peak GB", "of matrix peak", "first step, s"]
+        rows.append(
+            [
+                name,
+                timing,
+                speed,
+                f"{timing.gigabytes:.2f} ({timing.added_gigabytes:.2f})",
+                f"{share:.0%}",
+                f"{timing.first:.1f}",
+            ]
+        )
+    header = [
+        "32 x 1,024",
+        "ms a step",
+        "speed over the fastest peer",
+        "peak GB (the steps' part)",
+        "of matrix peak",
+        "first step, s",
+    ]
     report.publish(
         "speed.md", "training", f"{report.table(header, rows)}\n\nMatrix peak: {2 * peak / 1e9:.0f} GFLOP/s."
     )
@@ -127,7 +150,7 @@ def sizes(folder: Path) -> None:
     names, rows = [OURS, "stock Keras, XLA", "PyTorch, eager", "PyTorch, compiled"], []
     for size in TRAINING_SIZES:
         with started(names, folder) as pipes:  # anew, for each size's own memory
-            timings = race(pipes, size, rounds=5)
+            timings = race(pipes, size, rounds=3)
         _peak(timings)
         cells = [f"{timing}; {timing.gigabytes:.1f} GB" for timing in timings.values()]
         rows.append([f"{size[0]} x {size[1]:,}", *cells, f"{_best_peer(timings) / timings[OURS].median:.2f}"])
@@ -153,6 +176,7 @@ def inference(folder: Path) -> None:
     ]
     pairs = {
         "SavedModel, over stock Keras's faster one": ("pointnet-tf SavedModel", "stock Keras SavedModel"),
+        "the same with the default allocator": ("pointnet-tf SavedModel, default allocator", "default allocator"),
         "float32 ONNX, over ONNX Runtime on the stock model": ("pointnet-tf ONNX", "ONNX Runtime"),
         "int8 ONNX, over ONNX Runtime on the stock model": ("pointnet-tf ONNX, int8", "ONNX Runtime"),
     }
@@ -165,7 +189,7 @@ def inference(folder: Path) -> None:
 
 def main() -> None:
     parts = {part.__name__: part for part in (training, sizes, inference)}
-    os.environ.update(KEEP_MEMORY, TF_CPP_MIN_LOG_LEVEL="3", CUDA_VISIBLE_DEVICES="-1")
+    os.environ.update(TF_CPP_MIN_LOG_LEVEL="3", CUDA_VISIBLE_DEVICES="-1")
     for name in sys.argv[1:] or parts:
         with tempfile.TemporaryDirectory() as folder:
             parts[name](Path(folder))

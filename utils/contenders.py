@@ -131,6 +131,8 @@ INFERENCE: dict[str, Callable[[Path], Work]] = {
     "pointnet-tf LiteRT, int8": _with(litert, name="ours_int8.tflite"),
     "stock Keras SavedModel": _with(saved_model, name="stock"),
     "stock Keras SavedModel, XLA": _with(saved_model, name="stock_xla"),
+    "pointnet-tf SavedModel, default allocator": _with(saved_model, name="ours"),
+    "default allocator, stock Keras SavedModel": _with(saved_model, name="stock"),
     "ONNX Runtime, stock model": _with(onnx_runtime, name="stock.onnx"),
     "PyTorch inference, eager": _with(torch_work, training=False, compiled=False),
 }

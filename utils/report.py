@@ -17,7 +17,7 @@ def publish(page: str, section: str, text: str) -> None:
     """Prints the text, and puts it between the page's `<!-- section -->` and the next `<!-- end -->`."""
     print(f"{text}\n", flush=True)
     pattern = re.compile(rf"(?<=<!-- {section} -->\n).*?(?=<!-- end -->)", re.DOTALL)
-    new, count = pattern.subn(lambda _: f"{text}\n", (DOCS / page).read_text(encoding="utf-8"))
-    if count != 1:
-        raise ValueError(f"{page} should have one section {section}; it has {count}")
+    new, count = pattern.subn(lambda _: f"{text}\n", (DOCS / page).read_text(encoding="utf-8"), count=1)
+    if not count:
+        raise ValueError(f"{page} has no section {section}")
     atomic.write_text(DOCS / page, new)

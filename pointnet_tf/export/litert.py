@@ -41,7 +41,7 @@ class _LiteNetwork(inference.Network):
 def write(model: StoredModel, path: Path, quantized: Quantized) -> None:
     network = _LiteNetwork(model, quantized)
     with tempfile.TemporaryDirectory() as folder, contextlib.redirect_stdout(io.StringIO()):
-        saved_model.save_serving(tf.Module(), model.spec, lambda points: saved_model.numbers(network(points)), folder)
+        saved_model.save_serving(model.spec, lambda points: saved_model.numbers(network(points)), folder)
         converter = tf.lite.TFLiteConverter.from_saved_model(folder)
         if quantized:
             converter.optimizations = [tf.lite.Optimize.DEFAULT]

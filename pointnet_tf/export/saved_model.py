@@ -21,20 +21,15 @@ _POINTS_APART = 32  # clouds are filled up to a multiple of this, so that nearby
 def write(model: StoredModel, path: Path, quantized: Quantized) -> None:
     """The model also goes inside as a .keras file, which lets every command take the SavedModel."""
     assert not quantized
-    spec, module = model.spec, tf.Module()
-    module.folded = {scope: list(map(tf.Variable, pair)) for scope, pair in inference.fold(model.weights).items()}
-
-    @tf.function(jit_compile=True, autograph=False)
-    def classify(features: tf.Tensor) -> Outputs:
-        folded = {scope: (kernel.value(), bias.value()) for scope, (kernel, bias) in module.folded.items()}
-        return numbers(TiledNetwork(spec, folded).classify(features))
+    tiled = TiledNetwork(model.spec, inference.fold(model.weights))  # as constants, which XLA lays out once
+    classify = tf.function(lambda features: numbers(tiled.classify(features)), jit_compile=True, autograph=False)
 
     def network(points: tf.Tensor) -> Outputs:
         with tf.device("/CPU:0"):  # a GPU may round float32 products, and the invariant features need them whole
-            features = TiledNetwork(spec, {}).describe(points)
+            features = tiled.describe(points)
         return classify(kernels.filled_up(features, _POINTS_APART)[0])
 
-    save_serving(module, spec, network, path)
+    save_serving(model.spec, network, path)
     (path / SOURCE_IN_SAVED_MODEL).parent.mkdir()
     model.to_keras().save(path / SOURCE_IN_SAVED_MODEL)
 
@@ -49,8 +44,8 @@ def numbers(results: Outputs) -> Outputs:
     }
 
 
-def save_serving(module: tf.Module, spec: ModelSpec, network: Callable[[tf.Tensor], Outputs], path: str | Path) -> None:
-    """Saves `network`, from points to `numbers`, as `serving_default`. `module` holds its variables."""
+def save_serving(spec: ModelSpec, network: Callable[[tf.Tensor], Outputs], path: str | Path) -> None:
+    """Saves `network`, from points to `numbers`, as `serving_default`."""
     signature = [tf.TensorSpec((None, None, geometry.width(spec.channels)), name="points")]
 
     @tf.function(input_signature=signature, autograph=False)
@@ -58,6 +53,7 @@ def save_serving(module: tf.Module, spec: ModelSpec, network: Callable[[tf.Tenso
         outputs = network(points)
         return {**outputs, "label": tf.gather(tf.constant(spec.class_names), outputs["class_id"])}
 
+    module = tf.Module()
     module.serve = serve
     try:
         tf.saved_model.save(module, str(path), {"serving_default": serve})

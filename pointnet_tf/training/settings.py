@@ -127,6 +127,7 @@ RECIPES: dict[str, dict[str, Any]] = {
         "optimizer": "adamw",
         "learning_rate": 0.002,
         "schedule": "cosine",
+        "transform_rate": 0.02,
         "label_smoothing": 0.2,
         "bn_decay": 0.9,
         "early_points": 256,
