@@ -55,7 +55,7 @@ class Timing:
 
 
 def _serve(name: str, folder: Path, pipe: Connection) -> None:
-    """Answers each (size, repeats) with the median seconds of a call, the peak resident memory, and the calls' part of it."""
+    """Answers each (size, repeats) with a call's median seconds, the peak memory, and the calls' part of that."""
     work = contenders.ALL[name](folder)
     before = _peak_gigabytes()
     pipe.send(None)
