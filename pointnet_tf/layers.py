@@ -37,6 +37,21 @@ class BatchNormDecay(LearningRateSchedule):
 
 
 @serializable
+class AveragedStart(LearningRateSchedule):
+    """A fixed `bn_decay`, but for the first batches, which are simply averaged. So the initial zeros and ones are gone
+    after one step, and a short run scores as it trained."""
+
+    def __init__(self, decay: float) -> None:
+        self.decay = decay
+
+    def __call__(self, step: Array) -> Array:
+        return ops.minimum(self.decay, 1 - 1 / (ops.cast(step, "float32") + 1))
+
+    def get_config(self) -> dict[str, Any]:
+        return {"decay": self.decay}
+
+
+@serializable
 class BatchNorm(keras.Layer):
     """Batch normalisation of the last axis as the original has it: biased variance, epsilon 1e-3.
 

@@ -25,6 +25,10 @@ SOURCE_IN_SAVED_MODEL = Path("assets.extra", MODEL_FILE)
 def read_model(model_path: str | os.PathLike[str]) -> StoredModel:
     """Reads a run folder, a .keras file, a SavedModel of ours, a TF1 checkpoint of the original, or `BUNDLED`."""
     path = Path(model_path).expanduser()
+    if path.suffix in (".onnx", ".tflite"):
+        raise PointNetError(
+            f"{path} is an export, for its own runtime; give the run folder or .keras file it came from"
+        )
     path = _resolve(Path(__file__).with_name("pretrained") if model_path == BUNDLED else path)
     stored = tf1.read_checkpoint(path.with_suffix("")) if path.suffix == ".index" else _read_keras(path)
     if not all(np.isfinite(values).all() for values in stored.weights.values()):

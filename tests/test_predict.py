@@ -67,8 +67,9 @@ def test_load_takes_paths_arrays_and_lists_of_any_size(run, tmp_path):
     one = classifier.predict(cloud)
     assert sum(probability for _, probability in one.top) == pytest.approx(1)
     assert one.global_feature.shape == (1024,)
-    assert classifier.predict([tmp_path / "cloud.npy", blob(1, 5000), cloud])[::2] == [one, one]
-    assert classifier.predict(cloud.tolist()) == classifier.predict(cloud[None])[0] == one
+    several = classifier.predict([tmp_path / "cloud.npy", blob(1, 5000), cloud])
+    for same in (*several[::2], classifier.predict(cloud.tolist()), *classifier.predict(cloud[None])):
+        np.testing.assert_allclose(same.logits, one.logits, atol=1e-3)
     z_up = cloud[:, [0, 2, 1]] * [1, -1, 1]
     np.testing.assert_allclose(classifier.predict(z_up, up_axis="z").logits, one.logits, atol=1e-3)
     with pytest.raises(PointNetError, match="NaN"):

@@ -256,3 +256,12 @@ def test_demo_is_seeded_and_its_classes_differ():
     assert prepare("--num_point", "64", source="demo") == 1
     assert prepare("--num_point", "64", "--overwrite", source="demo") == 0
     np.testing.assert_array_equal(load("train"), train)
+
+
+def test_shards_inside_the_source_are_not_taken_for_a_class(tmp_path):
+    for name in ("a/1", "a/2", "b/1", "b/2"):
+        (tmp_path / "scans" / name).parent.mkdir(parents=True, exist_ok=True)
+        np.savetxt(tmp_path / f"scans/{name}.xyz", np.eye(3))
+    for output in (tmp_path / "scans/shards", tmp_path / "again"):
+        assert cli.main(["prepare", str(tmp_path / "scans"), f"--data_dir={output}", "--workers=1"]) == 0
+        assert (output / "shape_names.txt").read_text().split() == ["a", "b"]

@@ -4,7 +4,7 @@ import pytest
 import tensorflow as tf
 
 from pointnet_tf import tf_util
-from pointnet_tf.layers import BatchNormDecay
+from pointnet_tf.layers import AveragedStart, BatchNormDecay
 
 RNG = np.random.default_rng(0)
 
@@ -98,3 +98,12 @@ def test_the_decay_schedule_is_the_originals():
 def test_a_variable_is_refused_as_a_decay():
     with pytest.raises(TypeError, match="LearningRateSchedule"):
         model_of(tf_util.batch_norm_for_fc, (4,), bn_decay=keras.Variable(0.5))
+
+
+def test_an_averaged_start_leaves_nothing_of_the_initial_statistics():
+    model = model_of(tf_util.batch_norm_for_fc, (1,), bn_decay=AveragedStart(0.9), scope="bn")
+    for value in (3, 5, 10):
+        model(np.full((2, 1), value, np.float32), training=True)
+    layer = model.get_layer("bn")
+    assert (layer.moving_mean.numpy()[0], layer.moving_variance.numpy()[0]) == pytest.approx((6, 0))
+    assert float(AveragedStart(0.9)(100)) == pytest.approx(0.9)

@@ -1,5 +1,6 @@
 """Two measurements of docs/ that no command makes.
 
+Usage:
     python -m utils.check_models consistency MODEL_PATH DATA_DIR    the same class when each shape is moved twice
     python -m utils.check_models export EXPORT_FILE DATA_DIR        the accuracy of a .onnx or .tflite file
 """

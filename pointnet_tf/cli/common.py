@@ -73,4 +73,4 @@ def open_model(flags: FlagValues) -> "StoredModel":
 
 def no_arguments(arguments: Sequence[str]) -> None:
     if arguments:
-        raise absl_flags.Error(f"unexpected argument {arguments[0]!r}; a switch is given as --name or --noname")
+        raise absl_flags.Error(f"unexpected argument {arguments[0]!r}; write --name VALUE, or --name or --noname")

@@ -3,6 +3,7 @@
 Scores a model on every test shape in --data_dir, and writes the results to --dump_dir."""
 
 import dataclasses
+import sys
 from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
@@ -53,6 +54,9 @@ def run(flags: FlagValues, arguments: Sequence[str]) -> None:
     if model.original:  # which is fed the shards as stored
         spec = dataclasses.replace(spec, normalize="none")
         dataset = dataclasses.replace(dataset, up_axis="y")
+
+    if dataset.up_axis not in (None, spec.up_axis) and not spec.rotation_invariant:
+        print(f"note: turning the shards' up axis, {dataset.up_axis}, to the model's, {spec.up_axis}", file=sys.stderr)
 
     with closing(CloudStore(dataset, "test", spec, folder)) as store:
         from pointnet_tf import dump

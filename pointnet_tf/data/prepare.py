@@ -76,7 +76,11 @@ def _names_outside(store: sources.Store, data_dir: Path) -> list[str]:
     root, output = store.root.resolve(), data_dir.resolve()
     if output == root:
         raise PointNetError(f"--data_dir must not be the source, {store.root}, itself")
-    return [name for name in store.names() if not (root / name).is_relative_to(output) or root.is_relative_to(output)]
+    names = store.names()
+    earlier = {(root / name).parent for name in names if Path(name).name == "dataset.json"}
+    outputs = [folder for folder in earlier if (folder / "train_files.txt").exists()] + [output]
+    outputs = [folder for folder in outputs if not root.is_relative_to(folder)]
+    return [name for name in names if not any((root / name).is_relative_to(folder) for folder in outputs)]
 
 
 def _shapes(

@@ -22,7 +22,7 @@ MAX_UNNAMED_CLASSES = 10_000
 _SPLIT_WORD = re.compile(r"(?<![a-z])(train|test)(?:ing)?", re.IGNORECASE)
 _BLOCK_VALUES = 2**21  # read at a time
 
-_HOW_TO_GET_DATA = """Make some with one of:
+_HOW_TO_GET_DATA = """Point --data_dir at your shards, or make some with one of:
   pointnet-tf prepare demo --data_dir {0}         generated shapes, no network
   pointnet-tf prepare my_scans/ --data_dir {0}    your own files, a folder per class
   pointnet-tf prepare modelnet40 --data_dir {0}   downloads the official shards"""
@@ -127,7 +127,7 @@ def open_dataset(data_dir: str | Path, splits: Sequence[str] = ("train", "test")
         found = "holds no shards" if path.exists() else "does not exist"
         if path.is_dir() and any(path.glob("*.h5")):
             found = f"has .h5 files, but no {splits[0]}_files.txt and none with {splits[0]} in its name"
-        raise PointNetError(f"{path} {found}. {_HOW_TO_GET_DATA.format(path)}")
+        raise PointNetError(f"{path} {found}. {_HOW_TO_GET_DATA.format('shards' if path.exists() else path)}")
     names = read_class_names(folder / NAMES_FILE) if (folder / NAMES_FILE).exists() else None
     description = _read_description(folder / "dataset.json")
     shards = {split: [_check(file, names) for file in files[split]] for split in splits}

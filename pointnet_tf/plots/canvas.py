@@ -1,6 +1,8 @@
 """What all pictures share: no display, one look, and users' text drawn as it is."""
 
+import functools
 import logging
+import sys
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -21,7 +23,9 @@ def picture(path: Path, size: tuple[float, float], texts: Iterable[str] = (), dp
     style = {
         "text.parse_math": False,  # a class named $x$ is not a formula
         "text.usetex": False,
-        "font.family": _families("".join(texts)),
+        "font.family": _families(
+            "".join(sorted({character for text in texts for character in text if not character.isascii()}))
+        ),
         "axes.spines.top": False,
         "axes.spines.right": False,
         "legend.frameon": False,
@@ -40,6 +44,7 @@ def shorten(name: str, length: int = 28) -> str:
     return name if len(name) <= length else f"{name[: length // 2]}…{name[-(length // 2) + 1 :]}"
 
 
+@functools.cache
 def _families(text: str) -> list[str]:
     """Matplotlib's own font, then installed ones for the characters that it lacks."""
     families: list[str] = []
@@ -53,4 +58,6 @@ def _families(text: str) -> list[str]:
             if covered or not families:
                 families.append(entry.name)
                 missing -= covered
+    if lacking := "".join(character for character in map(chr, sorted(missing)) if character.isprintable()):
+        print(f"note: no installed font has {lacking[:20]}; install one, such as Noto, to draw them", file=sys.stderr)
     return families

@@ -25,7 +25,10 @@ def draw(explanation: Explanation, top: Sequence[tuple[str, float]], title: str,
             [["before", "after", "critical"], ["top", "matrix", "legend"]], height_ratios=(3, 1.15)
         )
         after_title = f"after the {explanation.matrix_name}" if explanation.matrix_name else "after: no input T-Net"
-        for key, points, heading in (("before", before, "before: normalised, y up"), ("after", after, after_title)):
+        for key, points, heading in (
+            ("before", before, "before: normalised, up axis turned to y"),
+            ("after", after, after_title),
+        ):
             scatter(panels[key], seen_from(points, *_CAMERA), reach)
             _draw_axes(panels[key], reach)
             panels[key].set_title(heading)

@@ -5,7 +5,6 @@ import sys
 import time
 from collections.abc import Callable
 from importlib import metadata
-from typing import Any
 
 import keras
 import numpy as np
@@ -15,7 +14,7 @@ from pointnet_tf import __version__, atomic, backend
 from pointnet_tf.errors import PointNetError
 from pointnet_tf.evaluation import Evaluator, Protocol, Scores, namespace_line
 from pointnet_tf.export.checked import export
-from pointnet_tf.layers import BatchNormDecay
+from pointnet_tf.layers import AveragedStart, BatchNormDecay
 from pointnet_tf.loading import MODEL_FILE
 from pointnet_tf.models import get_model
 from pointnet_tf.training import schedules
@@ -38,9 +37,11 @@ class Trainer:
         self.plan, self.folder, self.stop_requested = plan, folder, stop_requested
         settings = plan.settings
         assert settings.decay_step
-        self.bn_decay: Any = settings.bn_decay
-        if self.bn_decay is None:
-            self.bn_decay = BatchNormDecay(settings.decay_step, plan.batches.size)
+        self.bn_decay = (
+            BatchNormDecay(settings.decay_step, plan.batches.size)
+            if settings.bn_decay is None
+            else AveragedStart(settings.bn_decay)
+        )
         keras.utils.set_random_seed(settings.seed)
         keras.config.set_dtype_policy(settings.precision)
         self.model = get_model(bn_decay=self.bn_decay, **vars(plan.spec))
@@ -124,7 +125,7 @@ class Trainer:
             "accuracy": progress.correct / (progress.steps * self.plan.batches.size),
             **{f"eval_{name}": getattr(scores, name, None) for name in ("loss", "accuracy", "class_accuracy")},
             "learning_rate": self._rate(last_step),
-            "bn_decay": round(float(self.bn_decay(last_step) if callable(self.bn_decay) else self.bn_decay), 7),
+            "bn_decay": round(float(self.bn_decay(last_step)), 7),
             "seconds": round(progress.seconds + scoring, 3),
             "eval_seconds": round(scoring, 3),
         }

@@ -71,7 +71,7 @@ def read_npz(file: IO[bytes], layout: fields.Layout) -> Scan:
         elif len(apart.get("xyz", ())) == 3:
             scan = fields.from_named((key, load(key).reshape(-1)) for key in apart["xyz"])
         else:
-            raise PointNetError(f"holds the arrays {', '.join(keys) or '(none)'}; save the cloud as `points`")
+            raise PointNetError(f"holds the arrays {', '.join(list(keys)[:8]) or '(none)'}; save the cloud as `points`")
 
         for channel, width in (("rgb", 3), ("intensity", 1), ("normal", 3)):
             if whole.get(channel):

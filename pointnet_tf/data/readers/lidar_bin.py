@@ -15,7 +15,9 @@ from pointnet_tf.errors import PointNetError
 _KITTI = ("xyz", "intensity")
 _NUSCENES = ("xyz", "intensity", "skip")  # the last is the laser's ring
 _SAMPLE, _BINS, _LONGEST_PERIOD = 12_000, 8, 12
-_ADVICE = "Name all its columns with --channels, such as xyz or xyz,rgb (`skip` leaves one out), or save it as .npy"
+_ADVICE = (
+    "Name all its columns with --channels, such as xyz,intensity or xyz,rgb (`skip` drops one), or save it as .npy"
+)
 
 
 def read_nuscenes(file: IO[bytes], layout: fields.Layout) -> Scan:
