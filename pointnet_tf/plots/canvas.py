@@ -5,7 +5,7 @@ import logging
 import sys
 import warnings
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import matplotlib
@@ -49,6 +49,10 @@ def _families(text: str) -> list[str]:
     """Matplotlib's own font, then installed ones for the characters that it lacks."""
     families: list[str] = []
     missing = {ord(character) for character in text}
+    if missing:  # Matplotlib's cached list lacks the fonts installed since it was made
+        for file in set(font_manager.findSystemFonts()) - {font.fname for font in font_manager.fontManager.ttflist}:
+            with suppress(OSError, RuntimeError):  # a kind that it cannot draw
+                font_manager.fontManager.addfont(file)
     entries = sorted(font_manager.fontManager.ttflist, key=lambda font: (font.name != "DejaVu Sans", font.name))
     for entry in entries:
         if families and not missing:

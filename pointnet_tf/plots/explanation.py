@@ -26,7 +26,7 @@ def draw(explanation: Explanation, top: Sequence[tuple[str, float]], title: str,
         )
         after_title = f"after the {explanation.matrix_name}" if explanation.matrix_name else "after: no input T-Net"
         for key, points, heading in (
-            ("before", before, "before: normalised, up axis turned to y"),
+            ("before", before, "before: normalised, upright"),
             ("after", after, after_title),
         ):
             scatter(panels[key], seen_from(points, *_CAMERA), reach)
@@ -36,7 +36,7 @@ def draw(explanation: Explanation, top: Sequence[tuple[str, float]], title: str,
         view, critical = seen_from(before, *_CAMERA), explanation.critical
         near = 1.05 * max(np.linalg.norm(before, axis=1).max(), 1e-6)
         groups = (
-            ("no effect on the answer", np.setdiff1d(np.arange(len(view)), critical), "#c8c8c8", 4),
+            ("not critical", np.setdiff1d(np.arange(len(view)), critical), "#c8c8c8", 4),
             ("critical to a T-Net only", np.setdiff1d(critical, explanation.winners), "#56b4e9", 5),
             ("critical to the global feature", explanation.winners, ORANGE, 9),
         )
