@@ -21,6 +21,12 @@ def shared():
     return SHARED
 
 
+@pytest.fixture(autouse=True)
+def seeded_keras():
+    if "keras" in sys.modules:
+        sys.modules["keras"].utils.set_random_seed(0)
+
+
 def write_shards(folder, train=12, test=5, points=32, width=3, names=("flat", "round", "long"), seed=0):
     """Shards in the original's layout, of blobs whose proportions tell their class."""
     folder.mkdir(parents=True, exist_ok=True)
@@ -54,7 +60,9 @@ def randomized(model, seed=0):
             variable.assign(rng.uniform(0.7, 1.5, variable.shape) * rng.choice([-1, 1, 1], variable.shape))
         elif "/transform_" in name:
             variable.assign(rng.normal(0, 0.01, variable.shape))
-        elif not name.endswith("kernel"):
+        elif name.endswith("kernel"):
+            variable.assign(rng.uniform(-1, 1, variable.shape) * np.sqrt(6 / sum(variable.shape[-2:])))
+        else:
             variable.assign(rng.normal(0, 0.1, variable.shape))
     return model
 
