@@ -15,9 +15,8 @@ from pointnet_tf.weights import BATCH_NORM_VARIABLES, StoredModel
 
 Folded = Mapping[str, tuple[Array, Array]]  # scope -> kernel [inputs, outputs], bias [outputs]
 Transforms = Mapping[str, Array]  # the matrices known so far, [B, K, K] each
-Stage = Callable[
-    ["Network", Array, Transforms], tuple[Array, str]
-]  # points -> the input of a wide layer, and its scope
+# From the points to the input of a wide layer, and that layer's scope.
+Stage = Callable[["Network", Array, Transforms], tuple[Array, str]]
 
 
 def fold(weights: Mapping[str, np.ndarray]) -> dict[str, tuple[np.ndarray, np.ndarray]]:
@@ -36,7 +35,7 @@ def fold(weights: Mapping[str, np.ndarray]) -> dict[str, tuple[np.ndarray, np.nd
 
 
 class Network:
-    """The forward pass. A runtime overrides `pool` to divide the work in its own way, and `layer` to quantise."""
+    """The forward pass. A runtime overrides `pool` to divide the work in its own way, and `wide` to quantise."""
 
     def __init__(self, spec: ModelSpec, folded: Folded, xp: Any = np) -> None:
         self.spec, self.folded, self.xp = spec, folded, xp

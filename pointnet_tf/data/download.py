@@ -14,6 +14,7 @@ from tqdm import tqdm
 
 from pointnet_tf import geometry
 from pointnet_tf.data import clouds, sources
+from pointnet_tf.data.names import NAMES_FILE
 from pointnet_tf.data.prepare import Report
 from pointnet_tf.data.readers.scan import MAX_BYTES, decoding
 from pointnet_tf.data.shard_writer import SPLITS, Shape, Target, write_shards
@@ -104,7 +105,7 @@ def _convert(store: sources.Store, target: Target) -> Report:
                     yield Shape(split, label, origin, geometry.normalize(cloud.astype(np.float64), target.normalize))
 
     try:
-        report = Report(store.lines(member("shape_names.txt")))
+        report = Report(store.lines(member(NAMES_FILE)))
         report.counts = write_shards(target, report.class_names, shapes())
     finally:
         sources.release_zip()

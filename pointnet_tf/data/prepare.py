@@ -20,6 +20,7 @@ from tqdm import tqdm
 from pointnet_tf.data import clouds, readers, sources
 from pointnet_tf.data.readers.fields import Layout
 from pointnet_tf.data.shard_writer import Shape, Target, write_shards
+from pointnet_tf.data.shards import DESCRIPTION_FILE
 from pointnet_tf.errors import PointNetError
 
 _FILES_A_WORKER = 16  # fewer do not repay starting a process
@@ -77,7 +78,7 @@ def _names_outside(store: sources.Store, data_dir: Path) -> list[str]:
     if output == root:
         raise PointNetError(f"--data_dir must not be the source, {store.root}, itself")
     names = store.names()
-    earlier = {(root / name).parent for name in names if Path(name).name == "dataset.json"}
+    earlier = {(root / name).parent for name in names if Path(name).name == DESCRIPTION_FILE}
     outputs = [folder for folder in earlier if (folder / "train_files.txt").exists()] + [output]
     outputs = [folder for folder in outputs if not root.is_relative_to(folder)]
     return [name for name in names if not any((root / name).is_relative_to(folder) for folder in outputs)]

@@ -17,7 +17,7 @@ import numpy as np
 from pointnet_tf import atomic, geometry
 from pointnet_tf.data.folders import printable
 from pointnet_tf.data.names import NAMES_FILE
-from pointnet_tf.data.shards import FORMAT_VERSION
+from pointnet_tf.data.shards import DESCRIPTION_FILE, FORMAT_VERSION
 from pointnet_tf.errors import PointNetError
 
 SHARD_SHAPES = 2048
@@ -88,7 +88,7 @@ def write_shards(target: Target, class_names: Sequence[str], shapes: Iterable[Sh
         description = {"channels": target.channels, "up_axis": target.up_axis, "normalize": target.normalize}
         if target.columns not in ((), target.channels):
             description["columns"] = target.columns
-        _write_lines(scratch("dataset.json"), [json.dumps({"format_version": FORMAT_VERSION, **description})])
+        _write_lines(scratch(DESCRIPTION_FILE), [json.dumps({"format_version": FORMAT_VERSION, **description})])
         for path in sorted(old_files, key=lambda path: path.suffix != ".h5"):
             path.unlink()
     return counts

@@ -18,6 +18,7 @@ from pointnet_tf.errors import PointNetError
 from pointnet_tf.spec import numbered_classes
 
 FORMAT_VERSION = 1
+DESCRIPTION_FILE = "dataset.json"
 MAX_UNNAMED_CLASSES = 10_000
 _SPLIT_WORD = re.compile(r"(?<![a-z])(train|test)(?:ing)?", re.IGNORECASE)
 _BLOCK_VALUES = 2**21  # read at a time
@@ -129,7 +130,7 @@ def open_dataset(data_dir: str | Path, splits: Sequence[str] = ("train", "test")
             found = f"has .h5 files, but no {splits[0]}_files.txt and none with {splits[0]} in its name"
         raise PointNetError(f"{path} {found}. {_HOW_TO_GET_DATA.format('shards' if path.exists() else path)}")
     names = read_class_names(folder / NAMES_FILE) if (folder / NAMES_FILE).exists() else None
-    description = _read_description(folder / "dataset.json")
+    description = _read_description(folder / DESCRIPTION_FILE)
     shards = {split: [_check(file, names) for file in files[split]] for split in splits}
     every = [shard for split in shards.values() for shard in split]
     for shard in every:
