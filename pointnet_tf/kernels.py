@@ -91,23 +91,40 @@ def filled_up(points: Array, multiple: int) -> tuple[Array, Array]:
     return ops.concatenate([points, filling], axis=1), size
 
 
+def largest(points: Array, columns: Array) -> Array:
+    """[B, N, C], [U, C] -> each unit's largest product in each cloud: [B, U]."""
+    return ops.max(_by_tile(lambda products, _: ops.max(products, axis=1), points, columns), axis=1)
+
+
 def search(points: Array, columns: Array) -> tuple[Array, Array]:
-    """[B, N, C], [U, C] -> each unit's largest product in each cloud, and the index of a point that has it: [B, U]."""
-    (batch, count, _), (units, width) = ops.shape(points), columns.shape
+    """The same, and the index of a point that has it."""
+    units = columns.shape[0]
+
+    def search_tile(products: Array, first: Array) -> tuple[Array, Array]:
+        # argmax is slow, so it meets only each group's max. The winning group, a run of memory, is then looked into.
+        # A max of those maxes would be no quicker: XLA merges the two, and reads all the products again.
+        groups = ops.reshape(products, (units, -1, _GROUP))
+        group = ops.argmax(ops.max(groups, axis=-1), axis=1)
+        members = ops.take(rows(groups), ops.arange(units) * ops.shape(groups)[1] + group, axis=0)
+        top, member = _best(members, ops.arange(_GROUP))
+        return top, first + group * _GROUP + member
+
+    tops, places = _by_tile(search_tile, points, columns)
+    return _best(tops, ops.minimum(places, ops.shape(points)[1] - 1))
+
+
+def _by_tile(reduce: Callable[[Array, Array], Array], points: Array, columns: Array) -> Array:
+    """Gives `reduce` each tile's [U, size] products and its first point's index. Its results go [U] -> [B, tiles, U]."""
+    (batch, _, _), (units, width) = ops.shape(points), columns.shape
     points, size = filled_up(points, _GROUP)
-    flat, tiles, groups = rows(points), ops.shape(points)[1] // size, size // _GROUP
+    flat, tiles = rows(points), ops.shape(points)[1] // size
 
-    def search_tile(index: Array) -> tuple[Array, Array]:
+    def one(index: Array) -> Array:
         tile = ops.slice(flat, (index * size, 0), (size, width))
-        # One pass finds each group's best. Only the winning group, a run of memory, is then looked into.
-        products = ops.reshape(ops.matmul(columns, ops.transpose(tile)), (units, groups, _GROUP))
-        top, group = _best(ops.max(products, axis=-1), ops.arange(groups))
-        members = ops.take(rows(products), ops.arange(units) * groups + group, axis=0)
-        return top, group * _GROUP + ops.max(ops.where(members == top[:, None], ops.arange(_GROUP), 0), axis=1)
+        return reduce(ops.matmul(columns, ops.transpose(tile)), index % tiles * size)
 
-    found = ops.map(search_tile, ops.arange(batch * tiles))
-    tops, places = (ops.reshape(part, (batch, tiles, units)) for part in found)
-    return _best(tops, ops.minimum(places + size * ops.arange(tiles)[:, None], count - 1))
+    found = ops.map(one, ops.arange(batch * tiles))
+    return tree.map_structure(lambda part: ops.reshape(part, (batch, tiles, units)), found)
 
 
 def _best(values: Array, labels: Array) -> tuple[Array, Array]:

@@ -16,4 +16,4 @@ class TiledNetwork(Network):
 
     def wide(self, net: Array, scope: str) -> Array:
         kernel, bias = self.folded[scope]
-        return kernels.search(net, ops.transpose(kernel))[0] + bias
+        return kernels.largest(net, ops.transpose(kernel)) + bias
