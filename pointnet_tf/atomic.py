@@ -36,6 +36,12 @@ def replacing(path: Path) -> Iterator[Path]:
         remove(scratch)
 
 
+def clear_leftovers(folder: Path) -> None:
+    """Deletes the scratch files that killed writers left in a folder. Nobody may be writing to it."""
+    for path in folder.glob(".partial.*"):
+        remove(path)
+
+
 def remove(path: Path) -> None:
     """Deletes a file or folder, if it is there."""
     if path.is_dir() and not path.is_symlink():

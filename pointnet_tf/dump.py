@@ -11,8 +11,10 @@ import numpy as np
 from pointnet_tf import atomic
 from pointnet_tf.data.corruptions import CORRUPTIONS
 from pointnet_tf.data.store import CloudStore
-from pointnet_tf.evaluation import Scores
+from pointnet_tf.logs import score_lines
 from pointnet_tf.plots import confusion, robustness, views
+from pointnet_tf.scores import Scores
+from pointnet_tf.training.paper import Comparison
 
 _PICTURE = re.compile(r"\d+_label_.*_pred_.*\.png|robustness\.png")  # drawn only when asked for
 
@@ -23,6 +25,7 @@ class Results:
     names: Sequence[str]
     protocol: Mapping[str, Any]
     corrupted: Mapping[tuple[str, float], float]  # accuracy by corruption and level, if it was measured
+    paper: Comparison | None  # if the classes are ModelNet40's
 
     @property
     def robustness(self) -> dict[str, dict[float, float]]:
@@ -34,7 +37,7 @@ class Results:
     def report(self) -> list[str]:
         """The original's lines, then what was scored and how."""
         by_class, protocol = self.scores.by_class, self.protocol
-        lines = ["Model restored.", "----0----", *self.scores.summary()]
+        lines = ["Model restored.", "----0----", *score_lines(self.scores)]
         lines += [f"{self.names[label]:>10}:\t{accuracy:0.3f}" for label, (accuracy, _) in by_class.items()]
         lines.append(
             f"Scored all {len(self.scores.labels)} test shapes, with {protocol['num_point']} points, "
@@ -48,7 +51,9 @@ class Results:
         for name, by_level in self.robustness.items():
             cells = "".join(f"{level:>8g}: {accuracy:6.1%}" for level, accuracy in by_level.items())
             lines.append(f"{f'{name} ({CORRUPTIONS[name].unit})':<40}{cells}")
-        return lines
+        if self.paper:
+            return lines + self.paper.report()
+        return [*lines, "The accuracy's 95% interval is {:.1%} to {:.1%}.".format(*self.scores.accuracy_interval)]
 
     def write(self, folder: Path, log: Sequence[str]) -> None:
         """Replaces all of an earlier evaluation, so that none of its pictures is taken for this one's."""
@@ -62,12 +67,16 @@ class Results:
         metrics = {
             "accuracy": scores.accuracy,
             "class_accuracy": scores.class_accuracy,
+            "accuracy_interval": scores.accuracy_interval,
+            "class_accuracy_interval": scores.class_accuracy_interval,
             "loss": scores.loss,
             "count": len(scores.labels),
             "per_class": {names[label]: {"accuracy": a, "count": n} for label, (a, n) in scores.by_class.items()},
             "class_names": names,
             "protocol": self.protocol,
         }
+        if self.paper:
+            metrics["paper"] = self.paper.as_json()
         if self.corrupted:
             metrics["robustness"] = self.robustness
             robustness.draw(self.robustness, folder / "robustness.png")

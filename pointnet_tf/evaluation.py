@@ -2,7 +2,7 @@
 
 import dataclasses
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import keras
@@ -16,48 +16,11 @@ from pointnet_tf.data.shards import Dataset
 from pointnet_tf.data.store import CloudStore
 from pointnet_tf.errors import PointNetError
 from pointnet_tf.geometry import Array
+from pointnet_tf.scores import Scores
 from pointnet_tf.spec import ModelSpec, numbered_classes
 from pointnet_tf.tiled import TiledNetwork
 from pointnet_tf.transform_nets import orthogonality_penalty
 from pointnet_tf.weights import StoredModel
-
-
-@dataclass(frozen=True)
-class Scores:
-    """The outcome for each of S shapes."""
-
-    labels: np.ndarray
-    predictions: np.ndarray
-    loss: float
-    num_classes: int
-
-    @property
-    def accuracy(self) -> float:
-        return float(np.mean(self.labels == self.predictions))
-
-    @property
-    def confusion(self) -> np.ndarray:
-        """Counts by [true class, predicted class]."""
-        cells = self.labels * self.num_classes + self.predictions
-        return np.bincount(cells, minlength=self.num_classes**2).reshape(self.num_classes, -1)
-
-    @property
-    def by_class(self) -> dict[int, tuple[float, int]]:
-        """Accuracy and count, for the classes that have shapes."""
-        counts, right = np.bincount(self.labels), np.bincount(self.labels, self.labels == self.predictions)
-        return {int(label): (right[label] / counts[label], int(counts[label])) for label in np.flatnonzero(counts)}
-
-    @property
-    def class_accuracy(self) -> float:
-        return float(np.mean([accuracy for accuracy, _ in self.by_class.values()]))
-
-    def summary(self) -> list[str]:
-        """The original's three lines."""
-        return [
-            f"eval mean loss: {self.loss:f}",
-            f"eval accuracy: {self.accuracy:f}",
-            f"eval avg class acc: {self.class_accuracy:f}",
-        ]
 
 
 @dataclass(frozen=True)
@@ -147,19 +110,16 @@ def match_classes(model: StoredModel, dataset: Dataset, labels: np.ndarray) -> t
     Classes are matched by name. They are matched by number only when the shards or the model have no names.
     """
     ours, theirs = model.spec.class_names, dataset.class_names
-    unnamed = ours == numbered_classes(len(ours)) and not all(name.isdigit() for name in theirs or ours)
-    if theirs is None or model.original or unnamed:
-        if theirs is None and not model.original and ours != numbered_classes(len(ours)):
-            print(f"note: {dataset.path} has no shape_names.txt; its labels are taken as the model's", file=sys.stderr)
-        if labels.max() >= len(ours):
-            raise PointNetError(f"{dataset.path} has the label {labels.max()}, but the model has {len(ours)} classes")
-        return labels, (*theirs, *numbered_classes(len(ours))[len(theirs) :])[: len(ours)] if theirs else ours
-    numbers = np.array([ours.index(name) if name in ours else -1 for name in theirs])
-    if unknown := [theirs[label] for label in np.unique(labels) if numbers[label] < 0]:
-        raise PointNetError(f"{dataset.path} has classes that the model does not: {', '.join(unknown)}")
-    return numbers[labels], ours
-
-
-def namespace_line(flags: Mapping[str, object]) -> str:
-    """The first line of the original's logs."""
-    return f"Namespace({', '.join(f'{name}={value!r}' for name, value in sorted(flags.items()))})"
+    numbered = numbered_classes(len(ours))
+    if theirs and not model.original and (ours != numbered or all(name.isdigit() for name in theirs)):
+        numbers = np.array([ours.index(name) if name in ours else -1 for name in theirs])
+        if unknown := [theirs[label] for label in np.unique(labels) if numbers[label] < 0]:
+            raise PointNetError(f"{dataset.path} has classes that the model does not: {', '.join(unknown)}")
+        return numbers[labels], ours
+    if labels.max() >= len(ours):
+        raise PointNetError(f"{dataset.path} has the label {labels.max()}, but the model has {len(ours)} classes")
+    if theirs:
+        return labels, (*theirs[: len(ours)], *numbered[len(theirs) :])
+    if not model.original and ours != numbered:
+        print(f"note: {dataset.path} has no shape_names.txt; its labels are taken as the model's", file=sys.stderr)
+    return labels, ours

@@ -8,6 +8,7 @@ from collections.abc import Callable
 
 from keras import ops, tree
 
+from pointnet_tf import replicas
 from pointnet_tf.geometry import Array
 
 Gradient = Callable[..., Array]
@@ -42,6 +43,7 @@ def mean_and_variance(values: Array) -> tuple[Array, Array]:
     return moments(values)
 
 
+@replicas.compiled
 def max_and_moments(points: Array, kernel: Array) -> tuple[Array, Array, Array]:
     """All that a wide layer needs of [B, N, C] points and its [C, U] kernel.
 
@@ -114,7 +116,7 @@ def search(points: Array, columns: Array) -> tuple[Array, Array]:
 
 
 def _by_tile(reduce: Callable[[Array, Array], Array], points: Array, columns: Array) -> Array:
-    """Gives `reduce` each tile's [U, size] products and its first point's index. Its results go [U] -> [B, tiles, U]."""
+    """Gives `reduce` each tile's [U, size] products and first point's index, and stacks its [U] as [B, tiles, U]."""
     (batch, _, _), (units, width) = ops.shape(points), columns.shape
     points, size = filled_up(points, _GROUP)
     flat, tiles = rows(points), ops.shape(points)[1] // size

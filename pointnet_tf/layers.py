@@ -1,5 +1,6 @@
 """The Keras layers behind `tf_util`."""
 
+import functools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
@@ -8,7 +9,7 @@ import keras
 from keras import ops
 from keras.optimizers.schedules import LearningRateSchedule
 
-from pointnet_tf import kernels
+from pointnet_tf import kernels, replicas
 from pointnet_tf.geometry import Array
 from pointnet_tf.spec import EPSILON
 
@@ -75,22 +76,22 @@ class BatchNorm(keras.Layer):
 
     def build(self, input_shape: Shape) -> None:
         vector = {"shape": input_shape[-1:], "autocast": False}
-        state = {"trainable": False, "aggregation": "only_first_replica"}
         self.gamma = self.add_weight(name="gamma", initializer="ones", **vector)
         self.beta = self.add_weight(name="beta", initializer="zeros", **vector)
-        self.moving_mean = self.add_weight(name="moving_mean", initializer="zeros", **vector, **state)
-        self.moving_variance = self.add_weight(name="moving_variance", initializer="ones", **vector, **state)
-        self.updates = self.add_weight(name="updates", shape=(), dtype="int32", initializer="zeros", **state)
+        self.moving_mean = self.add_weight(name="moving_mean", initializer="zeros", **vector, trainable=False)
+        self.moving_variance = self.add_weight(name="moving_variance", initializer="ones", **vector, trainable=False)
+        self.updates = self.add_weight(name="updates", shape=(), dtype="int32", initializer="zeros", trainable=False)
 
     def fold(
-        self, moments: Callable[[], tuple[Array, Array]], bias: Array, training: bool | None
+        self, moments: Callable[[], tuple[Array, Array]], count: Array, bias: Array, training: bool | None
     ) -> tuple[Array, Array]:
         """The scale and shift that take y to the normalised y + bias.
 
-        In training, this calls `moments` for the batch's mean and variance of y, and moves the moving statistics.
+        In training, this calls `moments` for the mean and variance of the `count` rows of y, pools them with any other
+        replicas', and moves the moving statistics.
         """
         if self.trainable and (training if self.is_training is None else self.is_training):
-            mean, variance = moments()
+            mean, variance = replicas.whole_batch_moments(*moments(), count)
             mean += bias
             rate = 1 - (self.decay(self.updates) if isinstance(self.decay, LearningRateSchedule) else self.decay)
             for moving, value in ((self.moving_mean, mean), (self.moving_variance, variance)):
@@ -104,7 +105,7 @@ class BatchNorm(keras.Layer):
     def call(self, inputs: Array, bias: Array = 0.0, training: bool | None = None) -> Array:
         """Normalises `inputs + bias`, without the pass over the data that the sum would take."""
         values = kernels.rows(ops.cast(inputs, self.variable_dtype))
-        scale, shift = self.fold(lambda: kernels.mean_and_variance(values), bias, training)
+        scale, shift = self.fold(lambda: kernels.mean_and_variance(values), ops.shape(values)[0], bias, training)
         return ops.reshape(ops.cast(values * scale + shift, self.compute_dtype), ops.shape(inputs))
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:
@@ -249,7 +250,7 @@ class ConvMaxPool(Dense):
             variance = ops.sum(ops.matmul(covariance, kernel) * kernel, axis=0)
             return ops.matmul(mean, kernel)[0], ops.relu(variance)  # rounding can take it below zero
 
-        scale, shift = self.bn.fold(moments, self.bias, training)
+        scale, shift = self.bn.fold(moments, ops.shape(kernels.rows(inputs))[0], self.bias, training)
         return self.activation(ops.cast(top * sign * scale + shift, self.compute_dtype))
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:
@@ -265,7 +266,9 @@ class Dropout(keras.layers.Dropout):
         self.is_training = is_training
 
     def call(self, inputs: Array, training: bool | None = False) -> Array:
-        return super().call(inputs, training=training if self.is_training is None else self.is_training)
+        drop = functools.partial(super().call, training=training if self.is_training is None else self.is_training)
+        fixed_batch = self.noise_shape and self.noise_shape[0] is not None
+        return drop(inputs) if fixed_batch else replicas.in_own_rows(drop, inputs)
 
     def get_config(self) -> dict[str, Any]:
         return {**super().get_config(), "is_training": self.is_training}

@@ -24,12 +24,7 @@ SOURCE_IN_SAVED_MODEL = Path("assets.extra", MODEL_FILE)
 
 def read_model(model_path: str | os.PathLike[str]) -> StoredModel:
     """Reads a run folder, a .keras file, a SavedModel of ours, a TF1 checkpoint of the original, or `BUNDLED`."""
-    path = Path(model_path).expanduser()
-    if path.suffix in (".onnx", ".tflite"):
-        raise PointNetError(
-            f"{path} is an export, for its own runtime; give the run folder or .keras file it came from"
-        )
-    path = _resolve(Path(__file__).with_name("pretrained") if model_path == BUNDLED else path)
+    path = model_file(model_path)
     stored = tf1.read_checkpoint(path.with_suffix("")) if path.suffix == ".index" else _read_keras(path)
     if not all(np.isfinite(values).all() for values in stored.weights.values()):
         raise PointNetError(f"{path}: the model's weights are not all finite")
@@ -41,8 +36,13 @@ def read_model(model_path: str | os.PathLike[str]) -> StoredModel:
     return stored
 
 
-def _resolve(path: Path) -> Path:
+def model_file(model_path: str | os.PathLike[str]) -> Path:
     """The .keras or .index file that a path stands for."""
+    path = Path(__file__).with_name("pretrained") if model_path == BUNDLED else Path(model_path).expanduser()
+    if path.suffix in (".onnx", ".tflite"):
+        raise PointNetError(
+            f"{path} is an export, for its own runtime; give the run folder or .keras file it came from"
+        )
     if path.name == "saved_model.pb":
         path = path.parent
     if path.is_dir():

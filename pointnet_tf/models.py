@@ -6,7 +6,7 @@ from typing import Any
 import keras
 from keras import ops
 
-from pointnet_tf import geometry, invariance, layers, tf_util
+from pointnet_tf import geometry, invariance, layers, replicas, tf_util
 from pointnet_tf.errors import PointNetError
 from pointnet_tf.geometry import Array
 from pointnet_tf.layers import Decay, Shape
@@ -59,6 +59,11 @@ class PointNet(keras.Model):
 
     def compile(self, *args: Any, jit_compile: bool | str = True, **kwargs: Any) -> None:
         super().compile(*args, jit_compile=jit_compile, **kwargs)
+
+    @property
+    def losses(self) -> list[Array]:
+        """Keras keeps one list for all the replicas in a process, so each would count the others' penalties too."""
+        return replicas.own(super().losses)
 
 
 @layers.serializable

@@ -17,20 +17,12 @@ from pointnet_tf.loading import read_model
 from pointnet_tf.training.run_folder import RunFolder
 from pointnet_tf.training.settings import Settings
 from pointnet_tf.training.step import Step, cross_entropy, make_optimizer
-
-
-def metrics(folder):
-    return [json.loads(line) for line in (folder / "metrics.jsonl").read_text().splitlines()]
+from utils.check_kills import assert_same_run
+from utils.processes import read_metrics as metrics
 
 
 def contents(folder):
     return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file() and path.name != ".lock"}
-
-
-def assert_same_run(folder, other):
-    untimed = {"seconds": 0, "eval_seconds": 0}
-    assert [row | untimed for row in metrics(folder)] == [row | untimed for row in metrics(other)]
-    np.testing.assert_equal(read_model(folder).weights, read_model(other).weights)
 
 
 @pytest.fixture

@@ -8,7 +8,6 @@ own process, and they take turns, so that a slow moment of the machine falls on 
 
 import multiprocessing
 import os
-import re
 import sys
 import tempfile
 import time
@@ -22,6 +21,7 @@ from unittest import mock
 import numpy as np
 
 from utils import contenders, report
+from utils.processes import peak_gigabytes
 
 Size = tuple[int, int]  # clouds, points
 
@@ -29,7 +29,7 @@ ROUNDS = 9
 OURS = "pointnet-tf"
 # Without these, each call faults its working memory in afresh, which can triple a peer's time.
 KEEP_MEMORY = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**36), "TF_CPU_ALLOCATOR_USE_BFC": "true"}
-TRAINING_SIZES = [(32, 256), (256, 256), (7, 777), (2, 16384)]
+TRAINING_SIZES = [(32, 256), (256, 256), (7, 777), (2, 16384), (4, 1024), (4, 10240)]
 INFERENCE_SIZES = [(32, 1024), (1, 1024), (256, 256), (7, 777), (1, 10240), (1, 16384)]
 
 # Multiply-adds a point in the forward pass: the wide layers, and the rest. Each cloud's heads add to that.
@@ -57,7 +57,7 @@ class Timing:
 def _serve(name: str, folder: Path, pipe: Connection) -> None:
     """Answers each (size, repeats) with a call's median seconds, the peak memory, and the calls' part of that."""
     work = contenders.ALL[name](folder)
-    before = _peak_gigabytes()
+    before = peak_gigabytes(os.getpid())
     pipe.send(None)
     while request := pipe.recv():
         clouds, seconds = np.random.default_rng(0).random((*request[0], 3), np.float32), []
@@ -65,11 +65,7 @@ def _serve(name: str, folder: Path, pipe: Connection) -> None:
             start = time.perf_counter()
             work(clouds)
             seconds.append(time.perf_counter() - start)
-        pipe.send((np.median(seconds), _peak_gigabytes(), _peak_gigabytes() - before))
-
-
-def _peak_gigabytes() -> float:
-    return int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]) * 1024 / 1e9
+        pipe.send((np.median(seconds), peak_gigabytes(os.getpid()), peak_gigabytes(os.getpid()) - before))
 
 
 @contextmanager

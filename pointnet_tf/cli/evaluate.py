@@ -14,6 +14,7 @@ from absl.flags import FlagValues
 
 from pointnet_tf.cli import common, runtime
 from pointnet_tf.data.corruptions import CORRUPTIONS
+from pointnet_tf.data.names import MODELNET40
 from pointnet_tf.errors import PointNetError
 from pointnet_tf.spec import MODELS
 
@@ -60,11 +61,17 @@ def run(flags: FlagValues, arguments: Sequence[str]) -> None:
 
     with closing(CloudStore(dataset, "test", spec, folder)) as store:
         from pointnet_tf import dump
-        from pointnet_tf.evaluation import Evaluator, Protocol, Scores, match_classes, namespace_line
+        from pointnet_tf.evaluation import Evaluator, Protocol, match_classes
+        from pointnet_tf.loading import model_file
+        from pointnet_tf.logs import namespace_line
+        from pointnet_tf.scores import Scores
+        from pointnet_tf.training import paper
 
         labels, names = match_classes(model, dataset, store.labels)
         folder.mkdir(parents=True, exist_ok=True)
-        protocol = Protocol(flags.batch_size, flags.num_votes, flags.rotation, seed=flags.seed)
+        protocol = Protocol(
+            flags.batch_size, flags.num_votes, flags.rotation, seed=flags.seed, num_point=spec.num_point
+        )
         cases = [(name, level) for name, kind in CORRUPTIONS.items() for level in kind.levels if flags.robustness]
         evaluator = Evaluator(spec)
         with tqdm(total=len(store) * (1 + len(cases)), unit="shape", leave=False, disable=None) as bar:
@@ -80,7 +87,11 @@ def run(flags: FlagValues, arguments: Sequence[str]) -> None:
             **{name: getattr(spec, name) for name in ("model", "num_point", "normalize")},
             "split": "test",
         }
-        results = dump.Results(scores, names, described, robustness)
+        comparison = None
+        if set(names) == set(MODELNET40):
+            found = paper.differences(model_file(flags.model_path), model.spec, dataset, protocol)
+            comparison = paper.Comparison(scores, found)
+        results = dump.Results(scores, names, described, robustness, comparison)
         log = [namespace_line({**flags.flag_values_dict(), "model": spec.model, "num_point": spec.num_point})]
         log += results.report()
         print("\n".join(log))

@@ -9,7 +9,7 @@ import signal
 import sys
 import typing
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
 from absl import flags as absl_flags
@@ -32,7 +32,9 @@ def define(flags: FlagValues) -> None:
     text = "paper: the original's setup. fast: a short schedule that scales with the data. Flags override a recipe."
     absl_flags.DEFINE_enum("recipe", "paper", list(RECIPES), text, flag_values=flags)
     common.overwrite(flags, "Discard the run in --log_dir and start again.")
-    runtime.define(flags)
+    runtime.define(flags, "With --distribute: a list such as 0,1, and all of them unless given.")
+    text = "mirrored: this machine's GPUs. multi_worker: the processes in TF_CONFIG. --batch_size is for all together."
+    absl_flags.DEFINE_enum("distribute", "none", ["none", "mirrored", "multi_worker"], text, flag_values=flags)
     for field in dataclasses.fields(Settings):
         name, default, text = field.name, typing.cast(typing.Any, field.default), field.metadata["help"]
         if field.metadata["choices"]:
@@ -45,24 +47,32 @@ def define(flags: FlagValues) -> None:
 def run(flags: FlagValues, arguments: Sequence[str]) -> int:
     from pointnet_tf.training.plan import make_plan
     from pointnet_tf.training.run_folder import RunFolder
+    from pointnet_tf.training.team import Team
 
     common.no_arguments(arguments)
-    runtime.configure(flags)
+    runtime.configure(flags, several=flags.distribute != "none")
     given = {field.name: flags[field.name].value for field in dataclasses.fields(Settings) if flags[field.name].present}
     folder = RunFolder(Path(flags.log_dir), flags.overwrite)
-    with closing(make_plan(Path(flags.data_dir), folder, flags.recipe, given)) as plan, folder.locked():
-        folder.admit(plan.config())
+    with closing(make_plan(Path(flags.data_dir), folder, flags.recipe, given)) as plan, ExitStack() as held:
+        team = Team()
+        if flags.distribute != "none":
+            from pointnet_tf.training.distributed import join
+
+            team = join(flags.distribute)
+        if team.is_chief:
+            held.enter_context(folder.locked())
+            folder.admit(plan.config())
         for name, reason in plan.settings.unused().items():
             if name in given:
                 print(f"note: --{name} has no effect {reason}", file=sys.stderr)
         with _caught_signals() as caught:
             from pointnet_tf.training.loop import Trainer
 
-            if Trainer(plan, folder, lambda: bool(caught)).run():
+            if Trainer(plan, folder, team, lambda: bool(caught)).run():
                 return 0
     again = [flags[name].serialize() for name in flags if flags[name].present and name != "overwrite"]
     print(f"Stopped and saved. To resume:\n  {shlex.join(['pointnet-tf', 'train', *again])}", file=sys.stderr)
-    return 128 + caught[0]
+    return 128 + (caught[0] if caught else signal.SIGTERM)  # another worker may have caught it
 
 
 @contextmanager

@@ -45,13 +45,17 @@ class Batches:
     def __len__(self) -> int:
         return -(-len(self.indices) // self.size)
 
-    def epoch(self, epoch: int, num_point: int, first_step: int = 0) -> Iterator[Batch]:
-        """Makes each batch while the one before is in use. The first `num_point` of a cloud are a random subset."""
+    def epoch(self, epoch: int, num_point: int, first_step: int = 0, rows: slice = slice(None)) -> Iterator[Batch]:
+        """Makes each batch while the one before is in use. The first `num_point` of a cloud are a random subset.
+
+        Only `rows` of each batch are read, which is how workers share one.
+        """
         order = np.random.default_rng([self.seed, _SHUFFLE, epoch]).permutation(self.indices)
-        order = np.resize(order, (len(self), self.size))
+        order = np.resize(order, (len(self), self.size))[:, rows]
+        stream = [rows.start] if rows.start else []  # or workers would augment alike
 
         def make(step: int) -> Batch:
-            rng = np.random.default_rng([self.seed, _AUGMENT, epoch, step])
+            rng = np.random.default_rng([self.seed, _AUGMENT, epoch, step, *stream])
             clouds = self.store.read(order[step])
             if num_point < clouds.shape[1]:
                 clouds = np.stack([cloud[rng.permutation(len(cloud))] for cloud in clouds])

@@ -1,5 +1,6 @@
 """The training loop."""
 
+import json
 import math
 import sys
 import time
@@ -12,16 +13,20 @@ from tqdm import tqdm
 
 from pointnet_tf import __version__, atomic, backend
 from pointnet_tf.errors import PointNetError
-from pointnet_tf.evaluation import Evaluator, Protocol, Scores, namespace_line
+from pointnet_tf.evaluation import Evaluator, Protocol
 from pointnet_tf.export.checked import export
 from pointnet_tf.layers import AveragedStart, BatchNormDecay
 from pointnet_tf.loading import MODEL_FILE
+from pointnet_tf.logs import namespace_line, score_lines
 from pointnet_tf.models import get_model
+from pointnet_tf.scores import Scores
 from pointnet_tf.training import schedules
+from pointnet_tf.training.checkpoint import Checkpoint, Progress
 from pointnet_tf.training.plan import Plan
-from pointnet_tf.training.run_folder import Progress, RunFolder
+from pointnet_tf.training.run_folder import RunFolder, differences
 from pointnet_tf.training.step import Step
 from pointnet_tf.training.summaries import Summaries
+from pointnet_tf.training.team import Team
 from pointnet_tf.training.transfer import transfer
 from pointnet_tf.weights import StoredModel
 
@@ -31,10 +36,11 @@ class _Stopped(Exception):
 
 
 class Trainer:
-    """Carries out a plan in a run folder that the caller has locked and admitted it to."""
+    """Carries out a plan. Every worker has one. The chief's folder must be locked, and have admitted the plan."""
 
-    def __init__(self, plan: Plan, folder: RunFolder, stop_requested: Callable[[], bool] = lambda: False) -> None:
-        self.plan, self.folder, self.stop_requested = plan, folder, stop_requested
+    def __init__(self, plan: Plan, folder: RunFolder, team: Team, stop_requested: Callable[[], bool]) -> None:
+        self.plan, self.folder, self.team, self.stop_requested = plan, folder, team, stop_requested
+        self._check_team()
         settings = plan.settings
         assert settings.decay_step
         self.bn_decay = (
@@ -44,16 +50,20 @@ class Trainer:
         )
         keras.utils.set_random_seed(settings.seed)
         keras.config.set_dtype_policy(settings.precision)
-        self.model = get_model(bn_decay=self.bn_decay, **vars(plan.spec))
-        self.step = Step(self.model, settings)
+        with team.scope():
+            self.model = get_model(bn_decay=self.bn_decay, **vars(plan.spec))
+            self.step = Step(self.model, settings, team)
         self.evaluator = Evaluator(plan.spec)
         self.progress = Progress()
 
     def run(self) -> bool:
         """Trains to `max_epoch` and exports. Returns False if it was asked to stop first, and has saved."""
-        self._start()
+        if self.team.is_chief:
+            self._start()
+        if self.team.workers > 1:
+            self._restore(Checkpoint.from_bytes(self.team.from_chief(self._checkpoint().to_bytes())))
         settings, per_epoch = self.plan.settings, len(self.plan.batches)
-        summaries = Summaries(self.folder)
+        summaries = Summaries(self.folder if self.team.is_chief else None)
         for metrics in self.progress.metrics:
             summaries.add(metrics)
         total, done = settings.max_epoch * per_epoch, self._steps_done()
@@ -69,19 +79,30 @@ class Trainer:
             except _Stopped:
                 self._save()
                 return False
-        self._export()
+        if self.team.is_chief:
+            self._export()
         return True
+
+    def _check_team(self) -> None:
+        team, size, config = self.team, self.plan.batches.size, self.plan.config()
+        found = differences(json.loads(team.from_chief(json.dumps(config).encode())), config)
+        if team.total(np.array(len(found))):
+            cause = f"on the chief, {'; '.join(found)}" if found else "see the other workers' messages"
+            raise PointNetError(f"every worker needs the same flags and data: {cause}")
+        if size < team.replicas:
+            raise PointNetError(
+                f"a batch of {size} shapes cannot be divided among {team.replicas} devices; --batch_size is for all"
+            )
 
     def _start(self) -> None:
         plan = self.plan
         if saved := self.folder.restore(_note):
-            state, self.progress = saved
+            self._restore(saved)
             if self._steps_done() > plan.settings.max_epoch * len(plan.batches):
                 raise PointNetError(
                     f"{self.folder.path} is already past --max_epoch {plan.settings.max_epoch}, "
                     f"with {self.progress.epoch} epochs done. Give a higher one, or another --log_dir."
                 )
-            self.step.restore(state)
             self.folder.publish(self.progress)
             if self.progress.epoch and not self.progress.steps:
                 self._save_model()  # a kill may have come between the checkpoint and this file
@@ -102,7 +123,8 @@ class Trainer:
     def _train_epoch(self, bar: tqdm) -> None:
         progress, points = self.progress, self.plan.settings.points_in(self.progress.epoch)
         started = time.perf_counter() - progress.seconds
-        for clouds, labels in self.plan.batches.epoch(progress.epoch, points, progress.steps):
+        batches = self.plan.batches
+        for clouds, labels in batches.epoch(progress.epoch, points, progress.steps, self.team.share(batches.size)):
             self._check_stop()
             loss, correct = self.step(clouds, labels, self._rate(self._steps_done()), points)
             if not math.isfinite(loss):
@@ -131,36 +153,54 @@ class Trainer:
         }
         lines = [f"**** EPOCH {progress.epoch:03d} ****", "----0-----"]
         lines += [f"mean loss: {metrics['loss']:f}", f"accuracy: {metrics['accuracy']:f}"]
-        lines += ["----0-----", *scores.summary()] if scores else []
+        lines += ["----0-----", *score_lines(scores)] if scores else []
         lines += [f"Model saved in file: {self.folder.path / MODEL_FILE}"]
         self.progress = Progress([*progress.log, *lines], [*progress.metrics, metrics])
         self._save()
         self._save_model()
-        _say(*lines)
+        _say(*lines if self.team.is_chief else lines[:-1])
 
     def _score(self) -> Scores:
-        plan = self.plan
-        scores = self.evaluator.score(
-            StoredModel.from_keras(self.model),
-            plan.eval_store,
-            plan.eval_indices,
-            plan.eval_store.labels[plan.eval_indices],
-            Protocol(num_point=plan.settings.points_in(self.progress.epoch)),
-            lambda _: self._check_stop(),
-        )
-        if not math.isfinite(scores.loss):
-            raise self._diverged(f"the {plan.eval_split} loss is {scores.loss}")
-        return scores
+        """Each replica scores its own part of the shapes, so that every shape is scored once."""
+        plan, model = self.plan, StoredModel.from_keras(self.model)
+        indices, protocol = plan.eval_indices, Protocol(num_point=plan.settings.points_in(self.progress.epoch))
+        labels, results = plan.eval_store.labels[indices], np.zeros((2, len(indices)))
+
+        def between_batches(_count: int) -> None:
+            if self.team.workers == 1:  # workers can only agree to stop where they keep in step
+                self._check_stop()
+
+        def score(rows: slice) -> None:
+            if len(labels[rows]):
+                own = self.evaluator.score(
+                    model, plan.eval_store, indices[rows], labels[rows], protocol, between_batches
+                )
+                results[0, rows], results[1, rows] = own.predictions, own.loss
+
+        self.team.divide(score, len(indices))
+        predictions, losses = self.team.total(results)
+        if not math.isfinite(loss := float(losses.mean())):
+            raise self._diverged(f"the {plan.eval_split} loss is {loss}")
+        return Scores(labels, predictions.astype(np.int64), loss, len(plan.spec.class_names))
+
+    def _checkpoint(self) -> Checkpoint:
+        return Checkpoint(self.step.state(), self.progress)
+
+    def _restore(self, checkpoint: Checkpoint) -> None:
+        self.step.restore(checkpoint.state)
+        self.progress = checkpoint.progress
 
     def _save(self) -> None:
-        state = self.step.state()
-        if not all(np.isfinite(values).all() for values in state.values()):
+        checkpoint = self._checkpoint()
+        if not all(np.isfinite(values).all() for values in checkpoint.state.values()):
             raise self._diverged("a weight is not finite")
-        self.folder.save(state, self.progress)
+        if self.team.is_chief:
+            self.folder.save(checkpoint)
 
     def _save_model(self) -> None:
-        with atomic.replacing(self.folder.path / MODEL_FILE) as scratch:
-            self.model.save(scratch)
+        if self.team.is_chief:
+            with atomic.replacing(self.folder.path / MODEL_FILE) as scratch:
+                self.model.save(scratch)
 
     def _export(self) -> None:
         from pointnet_tf.plots import curves
@@ -178,7 +218,7 @@ class Trainer:
         return schedules.learning_rate(settings, step, batches.size, settings.max_epoch * len(batches))
 
     def _check_stop(self) -> None:
-        if self.stop_requested():
+        if self.team.total(np.array(int(self.stop_requested()))):
             raise _Stopped
 
     def _diverged(self, cause: str) -> PointNetError:

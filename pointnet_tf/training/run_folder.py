@@ -4,21 +4,19 @@ A checkpoint is the one record of a run. The log, the metrics and the summaries 
 a process is killed, they have each epoch once when the run is resumed.
 """
 
-import dataclasses
 import json
 import zipfile
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import filelock
-import numpy as np
 
 from pointnet_tf import atomic
 from pointnet_tf.errors import PointNetError
 from pointnet_tf.loading import MODEL_FILE
+from pointnet_tf.training.checkpoint import Checkpoint, Progress
 
 FORMAT_VERSION = 1
 SUMMARY_FOLDERS = ("train", "test")
@@ -26,20 +24,18 @@ _ADVICE = "Choose another --log_dir, or pass --overwrite to start this one again
 _RESULTS = (MODEL_FILE, "saved_model", "log_train.txt", "metrics.jsonl", "curves.png")
 
 
-@dataclass
-class Progress:
-    """How far a run is: its finished epochs, and the sums of the one under way."""
-
-    log: list[str] = field(default_factory=list)
-    metrics: list[dict[str, Any]] = field(default_factory=list)
-    steps: int = 0
-    loss: float = 0.0
-    correct: int = 0
-    seconds: float = 0.0
-
-    @property
-    def epoch(self) -> int:
-        return len(self.metrics)
+def differences(before: Mapping[str, Any], now: Mapping[str, Any], ignored: Sequence[str] = ()) -> list[str]:
+    """How two runs' configurations differ in what they would learn."""
+    now = json.loads(json.dumps(now))
+    settings = [
+        f"--{name} was {before['settings'].get(name)}, now {value}"
+        for name, value in now["settings"].items()
+        if name not in ignored and before["settings"].get(name, value) != value
+    ]
+    # Other settings, such as --num_point, change which data is read.
+    return settings or [
+        f"the data's {name} changed" for name, value in now["data"].items() if before["data"][name] != value
+    ]
 
 
 class RunFolder:
@@ -55,6 +51,8 @@ class RunFolder:
         except filelock.Timeout:
             raise PointNetError(f"{self.path}: another trainer is using it; choose another --log_dir") from None
         with held:
+            for folder in (self.path, self.path / "checkpoints"):
+                atomic.clear_leftovers(folder)
             yield
 
     def resumed_settings(self) -> dict[str, Any]:
@@ -65,6 +63,11 @@ class RunFolder:
     def data_dir(self) -> str | None:
         """Where the shards of the run here were, if there is one."""
         return self._read_config()["data_dir"] if (self.path / "config.json").is_file() else None
+
+    def history(self) -> tuple[dict[str, Any], int, int]:
+        """The run's settings, its number of training shapes, and how many epochs it has finished."""
+        config, epochs = self._read_config(), len((self.path / "metrics.jsonl").read_bytes().splitlines())
+        return config["settings"], config["data"]["train_count"], epochs
 
     def admit(self, config: Mapping[str, Any]) -> None:
         """Refuses a folder whose results this run would replace, unless they are its own or it is to `overwrite`."""
@@ -80,20 +83,8 @@ class RunFolder:
                 raise PointNetError(f"{self.path} holds {used[0].name}, but no run that can be resumed. {_ADVICE}")
             return
         before = self._read_config()
-        if not used:
-            return
-        now = json.loads(json.dumps(config))
-        differences = [
-            f"--{name} was {before['settings'].get(name)}, now {value}"
-            for name, value in now["settings"].items()
-            if name not in ("max_epoch", "eval_every") and before["settings"].get(name, value) != value
-        ]
-        if not differences:  # other settings, such as --num_point, change which data is read
-            differences = [
-                f"the data's {name} changed" for name, value in now["data"].items() if before["data"][name] != value
-            ]
-        if differences:
-            raise PointNetError(f"{self.path} holds a different run: {'; '.join(differences)}. {_ADVICE}")
+        if used and (found := differences(before, config, ("max_epoch", "eval_every"))):
+            raise PointNetError(f"{self.path} holds a different run: {'; '.join(found)}. {_ADVICE}")
 
     def _read_config(self) -> dict[str, Any]:
         path = self.path / "config.json"
@@ -116,12 +107,12 @@ class RunFolder:
         """The newest first."""
         return sorted((self.path / "checkpoints").glob("epoch_*.npz"), reverse=True)
 
-    def save(self, state: Mapping[str, Any], progress: Progress) -> None:
+    def save(self, checkpoint: Checkpoint) -> None:
         """Writes a checkpoint, keeps the one before it, and brings the log and the metrics up to date."""
+        progress = checkpoint.progress
         path = self.path / "checkpoints" / f"epoch_{progress.epoch:06d}_step_{progress.steps:09d}.npz"
-        record = np.frombuffer(json.dumps(dataclasses.asdict(progress)).encode(), np.uint8)
         with atomic.replacing(path) as scratch:
-            np.savez(scratch, progress=record, **state)
+            scratch.write_bytes(checkpoint.to_bytes())
         for old in [other for other in self._checkpoints() if other < path][1:]:
             old.unlink()
         self.publish(progress)
@@ -130,13 +121,11 @@ class RunFolder:
         atomic.write_text(self.path / "log_train.txt", "".join(f"{line}\n" for line in progress.log))
         atomic.write_text(self.path / "metrics.jsonl", "".join(f"{json.dumps(row)}\n" for row in progress.metrics))
 
-    def restore(self, warn: Callable[[str], None]) -> tuple[dict[str, np.ndarray], Progress] | None:
+    def restore(self, warn: Callable[[str], None]) -> Checkpoint | None:
         """The newest checkpoint that is whole, or None for a run that has not saved yet."""
         for path in self._checkpoints():
             try:
-                with path.open("rb") as file, np.load(file, allow_pickle=False) as archive:
-                    state = dict(archive)  # checks each array's CRC
-                return state, Progress(**json.loads(state.pop("progress").tobytes()))
+                return Checkpoint.from_bytes(path.read_bytes())
             except (zipfile.BadZipFile, ValueError, KeyError, EOFError, OSError, NotImplementedError) as error:
                 warn(f"{path} is damaged ({error}); falling back to the checkpoint before it")
         if self._checkpoints() or (self.path / MODEL_FILE).exists():

@@ -8,9 +8,11 @@ import keras
 import numpy as np
 from keras import ops
 
-from pointnet_tf import backend
+from pointnet_tf import backend, replicas
 from pointnet_tf.geometry import Array
+from pointnet_tf.models import PointNet
 from pointnet_tf.training.settings import Settings
+from pointnet_tf.training.team import Team
 
 
 def cross_entropy(logits: Array, labels: Array, label_smoothing: float = 0.0) -> Array:
@@ -34,11 +36,14 @@ def make_optimizer(settings: Settings) -> keras.Optimizer:
 
 
 class Step:
-    """Trains a model from `get_model` on batches that are already normalised, with y up."""
+    """Trains a model from `get_model` on batches that are already normalised, with y up.
 
-    def __init__(self, model: keras.Model, settings: Settings) -> None:
+    With a team, make the model and this in its scope.
+    """
+
+    def __init__(self, model: keras.Model, settings: Settings, team: Team | None = None) -> None:
         # Augmentation comes after normalisation, which would undo a scale or a shift.
-        self.network = keras.Model(model.get_layer("preprocess").output, model.output)
+        self.network = PointNet(model.get_layer("preprocess").output, model.output)
         self.spec = model.get_layer("preprocess").spec
         self.label_smoothing = settings.label_smoothing
         self.optimizer = make_optimizer(settings)
@@ -47,16 +52,19 @@ class Step:
         self._transform_rate = settings.transform_rate
         slowed = settings.transform_rate != 1
         self._slowed = [slowed and "transform_" in variable.path for variable in self.network.trainable_variables]
-        self._run = self._for_tensorflow() if backend.is_tensorflow() else self._for_jax()
+        self._run = (team or Team()).compile(self._for_tensorflow()) if backend.is_tensorflow() else self._for_jax()
 
     def __call__(
         self, clouds: np.ndarray, labels: np.ndarray, rate: float, count: int | None = None
     ) -> tuple[float, int]:
-        """Steps on the first `count` points of each cloud. Returns the loss, and how many clouds were named right."""
+        """Steps on the first `count` points of each cloud in this worker's share of a batch.
+
+        Returns the whole batch's loss, and how many of its clouds were named right.
+        """
         if rate != self._rate:
             self.optimizer.learning_rate = self._rate = rate
-        loss, logits = self._run(clouds, labels, count)
-        return float(loss), int((np.asarray(logits).argmax(axis=-1) == labels).sum())
+        loss, correct = np.asarray(self._run(clouds, labels, count))
+        return float(loss), int(correct)
 
     def state(self) -> dict[str, np.ndarray]:
         return {name: variable.numpy() for name, variable in self._variables().items()}
@@ -76,8 +84,12 @@ class Step:
             seen[path] += 1
         return named
 
-    def _loss(self, logits: Array, labels: Array, penalties: list[Array]) -> Array:
-        return cross_entropy(logits, labels, self.label_smoothing) + sum(penalties)
+    def _outcome(self, logits: Array, labels: Array, penalties: list[Array]) -> Array:
+        """[2]: this replica's part of the batch's mean loss, and how many clouds it named right."""
+        count = ops.convert_to_tensor(labels.shape[0], "float32")
+        loss = cross_entropy(logits, labels, self.label_smoothing) + sum(penalties)
+        correct = ops.sum(ops.cast(ops.equal(ops.argmax(logits, axis=-1), labels), "float32"))
+        return ops.stack([loss * (count / replicas.summed(count)), correct])
 
     def _slow_down(self, before: Array, after: Array) -> Array:
         """Keras has one rate for all weights, so those of the T-Nets' last layers are taken part of the way back."""
@@ -86,20 +98,20 @@ class Step:
     def _for_tensorflow(self) -> Callable:
         import tensorflow as tf
 
-        def run(clouds: Array, labels: Array, count: int | None) -> tuple[Array, Array]:
+        def run(clouds: Array, labels: Array, count: int | None) -> Array:
             features = self.spec.features(clouds, ops, count)
             with tf.GradientTape() as tape:
                 logits = self.network(features, training=True)
-                loss = self._loss(logits, labels, self.network.losses)
-                scaled = self.optimizer.scale_loss(loss)
+                outcome = self._outcome(logits, labels, self.network.losses)
+                scaled = self.optimizer.scale_loss(outcome[0])
             weights = self.network.trainable_variables
             before = [(weight, ops.copy(weight)) for weight in itertools.compress(weights, self._slowed)]
             self.optimizer.apply(tape.gradient(scaled, weights))
             for weight, value in before:
                 weight.assign(self._slow_down(value, weight))
-            return loss, logits
+            return replicas.summed(outcome)
 
-        return backend.jit(run)
+        return run
 
     def _for_jax(self) -> Callable:
         import jax
@@ -111,27 +123,23 @@ class Step:
             logits, others, penalties = network.stateless_call(
                 weights, others, clouds, training=True, return_losses=True
             )
-            loss = self._loss(logits, labels, penalties)
+            outcome = self._outcome(logits, labels, penalties)
             with keras.StatelessScope(list(zip(optimizer.variables, slots, strict=True))):
-                return optimizer.scale_loss(loss), (loss, logits, others)
+                return optimizer.scale_loss(outcome[0]), (outcome, others)
 
         @backend.jit
         def pure(weights: list, others: list, slots: list, clouds: Array, labels: Array, count: int | None) -> tuple:
             clouds = self.spec.features(clouds, ops, count)
-            gradients, (loss, logits, others) = jax.grad(scaled_loss, has_aux=True)(
-                weights, others, slots, clouds, labels
-            )
+            gradients, (outcome, others) = jax.grad(scaled_loss, has_aux=True)(weights, others, slots, clouds, labels)
             after, slots = optimizer.stateless_apply(slots, gradients, weights)
             triples = zip(self._slowed, weights, after, strict=True)
             weights = [self._slow_down(old, new) if slowed else new for slowed, old, new in triples]
-            return loss, logits, (weights, others, slots)
+            return outcome, (weights, others, slots)
 
-        def run(clouds: Array, labels: Array, count: int | None) -> tuple[Array, Array]:
-            loss, logits, values = pure(
-                *([variable.value for variable in group] for group in groups), clouds, labels, count
-            )
+        def run(clouds: Array, labels: Array, count: int | None) -> Array:
+            outcome, values = pure(*([variable.value for variable in group] for group in groups), clouds, labels, count)
             for variable, value in zip(keras.tree.flatten(groups), keras.tree.flatten(values), strict=True):
                 variable.assign(value)
-            return loss, logits
+            return outcome
 
         return run

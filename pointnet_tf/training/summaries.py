@@ -8,11 +8,11 @@ from pointnet_tf.training.run_folder import SUMMARY_FOLDERS, RunFolder
 
 
 class Summaries:
-    """Writes each epoch's metrics to train/ and test/, in place of any from before. Without TensorFlow, nothing."""
+    """Writes each epoch's metrics to train/ and test/, in place of any from before, given a folder and TensorFlow."""
 
-    def __init__(self, folder: RunFolder) -> None:
+    def __init__(self, folder: RunFolder | None) -> None:
         self._writers = {}
-        if backend.is_tensorflow():
+        if folder and backend.is_tensorflow():
             import tensorflow as tf
 
             for file in folder.summary_files():

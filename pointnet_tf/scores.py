@@ -1,0 +1,52 @@
+"""What a model got right on a split, and how far chance could move that."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+_Z = 1.96  # deviations that hold 95% of a normal distribution
+
+
+@dataclass(frozen=True)
+class Scores:
+    """The outcome for each of S shapes."""
+
+    labels: np.ndarray
+    predictions: np.ndarray
+    loss: float
+    num_classes: int
+
+    @property
+    def accuracy(self) -> float:
+        return float(np.mean(self.labels == self.predictions))
+
+    @property
+    def confusion(self) -> np.ndarray:
+        """Counts by [true class, predicted class]."""
+        cells = self.labels * self.num_classes + self.predictions
+        return np.bincount(cells, minlength=self.num_classes**2).reshape(self.num_classes, -1)
+
+    @property
+    def by_class(self) -> dict[int, tuple[float, int]]:
+        """Accuracy and count, for the classes that have shapes."""
+        counts, right = np.bincount(self.labels), np.bincount(self.labels, self.labels == self.predictions)
+        return {int(label): (right[label] / counts[label], int(counts[label])) for label in np.flatnonzero(counts)}
+
+    @property
+    def class_accuracy(self) -> float:
+        return float(np.mean([accuracy for accuracy, _ in self.by_class.values()]))
+
+    @property
+    def accuracy_interval(self) -> tuple[float, float]:
+        """Wilson's 95% interval. It covers the choice of test shapes, and not that of the training seed."""
+        count, share = len(self.labels), self.accuracy
+        middle, reach = count * share + _Z**2 / 2, _Z * (count * share * (1 - share) + _Z**2 / 4) ** 0.5
+        return max((middle - reach) / (count + _Z**2), 0), min((middle + reach) / (count + _Z**2), 1)
+
+    @property
+    def class_accuracy_interval(self) -> tuple[float, float]:
+        """A normal 95% interval. Each class's variance counts one more right and wrong shape, so that none is zero."""
+        shares, counts = np.array(list(self.by_class.values())).T
+        shares = (shares * counts + 1) / (counts + 2)
+        reach = _Z * float(np.sum(shares * (1 - shares) / (counts + 2))) ** 0.5 / len(counts)
+        return max(self.class_accuracy - reach, 0), min(self.class_accuracy + reach, 1)

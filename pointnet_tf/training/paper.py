@@ -1,0 +1,93 @@
+"""A ModelNet40 score beside the paper's, and each way in which it was got differently."""
+
+import dataclasses
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from pointnet_tf.data.shards import Dataset
+from pointnet_tf.errors import PointNetError
+from pointnet_tf.loading import MODEL_FILE
+from pointnet_tf.scores import Scores
+from pointnet_tf.spec import ModelSpec
+from pointnet_tf.training.run_folder import RunFolder
+from pointnet_tf.training.settings import MODELNET40_DECAY_STEP, MODELNET40_SHAPES, Settings
+
+if TYPE_CHECKING:
+    from pointnet_tf.evaluation import Protocol
+
+ACCURACY, CLASS_ACCURACY = 0.892, 0.862  # Qi, Su, Mo and Guibas 2017, Table 1
+TEST_SHAPES, STORED_POINTS = 2468, 2048
+SETUP = Settings(decay_step=MODELNET40_DECAY_STEP, channels="xyz")
+_NOT_SETUP = ("seed", "eval_every", "max_epoch", "up_axis", "normalize", "val_fraction")  # or told in other words
+
+
+@dataclasses.dataclass(frozen=True)
+class Comparison:
+    scores: Scores
+    differences: list[str]
+
+    def report(self) -> list[str]:
+        rows = (
+            ("accuracy", self.scores.accuracy, self.scores.accuracy_interval, ACCURACY),
+            ("class average", self.scores.class_accuracy, self.scores.class_accuracy_interval, CLASS_ACCURACY),
+        )
+        lines = ["", f"{'ModelNet40':<15}{'here (95% interval)':<24}the paper"]
+        for name, ours, (low, high), theirs in rows:
+            lines.append(f"{name:<15}{f'{ours:.1%} ({100 * low:.1f} to {100 * high:.1f})':<24}{theirs:.1%}")
+        setup = "the paper's setup, as its released code has it"
+        if not self.differences:
+            return [*lines, f"No difference was found from {setup}."]
+        return [*lines, f"This differs from {setup}:", *(f"  - {line}" for line in self.differences)]
+
+    def as_json(self) -> dict[str, Any]:
+        return {"accuracy": ACCURACY, "class_accuracy": CLASS_ACCURACY, "differences": self.differences}
+
+
+def differences(model_file: Path, spec: ModelSpec, dataset: Dataset, protocol: "Protocol") -> list[str]:
+    """In the data, the scoring, the network and, where the model is in its run folder, the training."""
+    found, shard = [], dataset.shards("test")[0]
+    if dataset.channels or shard.points != STORED_POINTS:
+        source = "were sampled by `prepare`" if dataset.channels else f"have {shard.points:,} points a shape"
+        found.append(f"the shards {source}, so they are not the official ones; other samplings can cost some points")
+    if (count := len(dataset.labels("test"))) != TEST_SHAPES:
+        found.append(f"{count:,} test shapes, not {TEST_SHAPES:,}")
+    scoring = {"num_point": protocol.num_point, "num_votes": protocol.num_votes, "rotation": protocol.rotation}
+    found += _changed("scored with", scoring, {"num_point": SETUP.num_point, "num_votes": 1, "rotation": "none"})
+
+    network = {**vars(spec), "channels": ",".join(spec.channels)}
+    del network["num_point"]  # which is one of training
+    if spec.model != SETUP.model:  # which says that it has no T-Nets
+        network.update(input_transform=True, feature_transform=True)
+    if spec.normalize == "box":  # the official points are in the unit sphere already
+        found.append("clouds are scaled into a box, not the unit sphere")
+    setup = {name: value for name, value in vars(SETUP).items() if name not in _NOT_SETUP}
+    found += _changed("the network has", network, setup)
+    return found + _training(model_file, {name: setup[name] for name in setup if name not in network})
+
+
+def _training(model_file: Path, setup: Mapping[str, Any]) -> list[str]:
+    unknown = ["how the model was trained is unknown, as it is not the model.keras of a run folder"]
+    if model_file.name != MODEL_FILE:
+        return unknown
+    try:
+        recorded, shapes, epochs = RunFolder(model_file.parent).history()
+        settings = Settings(**recorded)
+    except (PointNetError, OSError, ValueError, TypeError, KeyError):
+        return unknown
+    found = _changed(
+        "trained with", {name: recorded[name] for name in recorded if name not in settings.unused()}, setup
+    )
+    if shapes != MODELNET40_SHAPES:
+        found.append(f"trained on {shapes:,} shapes, not {MODELNET40_SHAPES:,}")
+    if epochs != SETUP.max_epoch:
+        found.append(f"trained for {epochs} epoch(s), not {SETUP.max_epoch}")
+    return found
+
+
+def _changed(start: str, values: Mapping[str, Any], paper: Mapping[str, Any]) -> list[str]:
+    changed = {name: value for name, value in values.items() if paper.get(name, value) != value}
+    return [
+        f"{start} --{name} {value}" + ("" if paper[name] is None else f", not {paper[name]}")
+        for name, value in changed.items()
+    ]

@@ -1,0 +1,205 @@
+import functools
+import json
+import os
+import signal
+
+import keras
+import numpy as np
+import pytest
+import tensorflow as tf
+from conftest import ROOT, randomized
+
+from pointnet_tf import get_model, kernels, layers
+from pointnet_tf.cli import main
+from pointnet_tf.errors import PointNetError
+from pointnet_tf.evaluation import Evaluator
+from pointnet_tf.loading import read_model
+from pointnet_tf.training import distributed
+from pointnet_tf.training.distributed import join, place_in_cluster
+from pointnet_tf.training.settings import Settings
+from pointnet_tf.training.step import Step
+from pointnet_tf.training.team import Team, part
+from utils.processes import read_metrics, read_until, workers
+
+# While the tests are being collected, as it must come before TensorFlow's first operation.
+tf.config.set_logical_device_configuration(
+    tf.config.list_physical_devices("CPU")[0], [tf.config.LogicalDeviceConfiguration()] * 2
+)
+# A low rate and no Adam, which would turn the rounding in a gradient of zero into a full step.
+STEADY = ["--model=pointnet_cls_basic", "--optimizer=momentum", "--learning_rate=1e-5", "--rotation=none", "--jitter=0"]
+STEADY += ["--keep_prob=1"]
+
+
+@functools.cache
+def mirrored():
+    return join("mirrored")
+
+
+def batch(size=12):
+    rng = np.random.default_rng(0)
+    clouds = rng.normal(size=(size, 32, 3)) * rng.uniform(0.1, 1, (size, 1, 3))
+    clouds[: size // 2] += 0.5  # so that each replica's own statistics are far from the batch's
+    return clouds.astype(np.float32), np.arange(size, dtype=np.int32) % 3
+
+
+def one_step(team, size, **network):
+    keras.utils.set_random_seed(0)
+    with team.scope():
+        step = Step(
+            randomized(get_model(3, keep_prob=1.0, **network)), Settings(optimizer="momentum", transform_rate=0.5), team
+        )
+    return step(*batch(size), 1.0), step
+
+
+@pytest.mark.parametrize(("size", "network"), [(12, {}), (7, {"model": "pointnet_cls_basic"})])
+def test_a_step_on_replicas_is_the_step_on_one_device(size, network):
+    (loss, correct), alone = one_step(Team(), size, **network)
+    outcome, together = one_step(mirrored(), size, **network)
+    assert outcome == (pytest.approx(loss, abs=1e-4), correct)
+    expected, state = alone.state(), together.state()  # at a rate of 1, the optimiser's slots are the gradients
+    assert expected.keys() == state.keys()
+    errors = {name: np.linalg.norm(state[name] - value.astype(float)) for name, value in expected.items()}
+    errors = {name: error / max(np.linalg.norm(expected[name]), 1) for name, error in errors.items()}
+    moving, slots = (max(error for name, error in errors.items() if word in name) for word in ("moving", "momentum"))
+    print(f"loss {abs(outcome[0] - loss):.1e}, gradients {slots:.1e}, moving statistics {moving:.1e}")
+    assert moving < 1e-5 and max(errors.values()) < 1e-3
+    for variable in together.network.variables:
+        np.testing.assert_array_equal(*variable.value.values)
+
+
+def test_the_fused_block_is_compiled_on_each_replica():
+    strategy, points, kernel = mirrored().strategy, tf.ones((2, 8, 4)), tf.ones((4, 6))
+    graph = tf.function(lambda: strategy.run(lambda: kernels.max_and_moments(points, kernel)), autograph=False)
+    calls = [op for op in graph.get_concrete_function().graph.get_operations() if "PartitionedCall" in op.type]
+    assert [(op.device[-5:], op.get_attr("_XlaMustCompile")) for op in calls] == [("CPU:0", True), ("CPU:1", True)]
+
+
+def test_replicas_drop_different_units():
+    strategy = mirrored().strategy
+    with strategy.scope():
+        dropout = layers.Dropout(0.5)
+    first, second = strategy.run(lambda: dropout(tf.ones((10, 100)), training=True)).values
+    assert 0.4 < np.mean(first == second) < 0.6 and set(np.unique(first)) == {0, 2}
+
+
+def test_fit_under_a_strategy_has_the_loss_of_one_device():
+    losses = []
+    for team in (Team(), mirrored()):
+        with team.scope():
+            model = randomized(get_model(3, input_transform=False, keep_prob=1.0, reg_weight=0.01))
+            model.compile("sgd", keras.losses.SparseCategoricalCrossentropy(from_logits=True))
+        losses += model.fit(*batch(), batch_size=12, shuffle=False, verbose=0).history["loss"]
+    assert losses[1] == pytest.approx(losses[0], rel=1e-4)
+
+
+def test_mirrored_scores_each_shape_once_and_its_run_resumes_on_one_device(train_flags, tmp_path, monkeypatch):
+    monkeypatch.setattr(distributed, "join", lambda _: mirrored())  # TensorFlow allows a process one such strategy
+    scored, score = [], Evaluator.score
+    monkeypatch.setattr(Evaluator, "score", lambda *given: scored.append(list(given[3])) or score(*given))
+    command = ["train", *train_flags, "--model=pointnet_cls_basic", "--recipe=fast", "--precision=mixed_float16"]
+    command.append(f"--log_dir={tmp_path}")
+    try:
+        assert main([*command, "--distribute=mirrored", "--max_epoch=1"]) == 0
+        assert sorted(scored) == [[0, 1, 2], [3, 4, 5, 6]]
+        assert main(["evaluate", train_flags[0], f"--model_path={tmp_path}", f"--dump_dir={tmp_path}/dump"]) == 0
+        alone, (together,) = json.loads((tmp_path / "dump/metrics.json").read_text()), read_metrics(tmp_path)
+        assert (together["eval_accuracy"], together["eval_loss"]) == pytest.approx((alone["accuracy"], alone["loss"]))
+        assert main([*command, "--max_epoch=2"]) == 0
+        assert len(read_metrics(tmp_path)) == 2
+    finally:
+        keras.config.set_dtype_policy("float32")
+
+
+def test_two_workers_survive_a_kill_and_learn_what_one_process_does(train_flags, tmp_path):
+    def commands(epochs):
+        flags = [*train_flags, *STEADY, "--distribute=multi_worker", f"--max_epoch={epochs}"]
+        return [[ROOT / "train.py", *flags, f"--log_dir={tmp_path / name}"] for name in ("chief", "other")]
+
+    with workers(commands(1000)) as (chief, other):
+        read_until(chief, "Model saved")
+        other.kill()
+        assert "another worker has stopped" in chief.communicate(timeout=200)[0]
+        assert chief.returncode == 1
+    with workers(commands(1000)) as both:
+        assert "Resuming" in read_until(both[0], "Model saved")
+        both[1].terminate()  # one worker's signal stops all at one step
+        assert all("Stopped and saved" in worker.communicate(timeout=200)[0] for worker in both)
+        assert [worker.returncode for worker in both] == [128 + signal.SIGTERM] * 2
+    epochs = len(read_metrics(tmp_path / "chief")) + 1
+    with workers(commands(epochs)) as both:
+        printed = [worker.communicate(timeout=200)[0] for worker in both]
+        assert [worker.returncode for worker in both] == [0, 0], printed
+    assert not (tmp_path / "other").exists() and (tmp_path / "chief/saved_model").is_dir()
+
+    assert main(["train", *train_flags, *STEADY, f"--max_epoch={epochs}", f"--log_dir={tmp_path / 'alone'}"]) == 0
+    for name in ("epoch", "loss", "accuracy", "eval_loss", "eval_accuracy"):
+        alone, together = ([row[name] for row in read_metrics(tmp_path / run)] for run in ("alone", "chief"))
+        assert together == pytest.approx(alone, abs=1e-3), name
+    alone, together = (read_model(tmp_path / run).weights for run in ("alone", "chief"))
+    for name, values in alone.items():
+        np.testing.assert_allclose(together[name], values, atol=1e-3, err_msg=name)
+
+
+def test_workers_with_different_flags_are_refused(train_flags, tmp_path):
+    command = [ROOT / "train.py", *train_flags, "--distribute=multi_worker", f"--log_dir={tmp_path}"]
+    with workers([command, [*command, "--seed=1"]]) as both:
+        chief, other = (worker.communicate(timeout=200)[0] for worker in both)
+        assert [worker.returncode for worker in both] == [1, 1]
+    assert "same flags and data" in chief and "on the chief, --seed was 0, now 1" in other
+
+
+def test_parts_cover_the_whole_once():
+    for count, parts in np.random.default_rng(0).integers(1, 70, (200, 2)):
+        runs = [range(100)[part(slice(5, 5 + count), index, parts)] for index in range(parts)]
+        assert [index for run in runs for index in run] == list(range(5, 5 + count))
+        assert max(map(len, runs)) - min(map(len, runs)) <= 1
+
+
+def cluster(task=("worker", 0), **jobs):
+    return json.dumps({"cluster": jobs, "task": dict(zip(("type", "index"), task, strict=True))})
+
+
+def test_a_chief_is_the_first_worker():
+    assert place_in_cluster(cluster(worker=["b:1", "c:1"], chief=["a:1"])) == (1, ["a:1", "b:1", "c:1"])
+
+
+@pytest.mark.parametrize(
+    ("config", "words"),
+    [
+        ("", "it is not set"),
+        ("{'cluster'", "Expecting property name"),
+        ('{"cluster": {}}', "'task' is missing"),
+        (cluster(("worker", 2), worker=["a:1", "b:1"]), "no worker 2"),
+        (cluster(worker=["a:1", "a:1"]), "host:port of its own"),
+        (cluster(worker=["a", "b"]), "host:port of its own"),
+        (cluster(worker=["a:1"], ps=["b:1"]), "job 'ps'"),
+    ],
+)
+def test_a_bad_tf_config_is_named(config, words):
+    with pytest.raises(PointNetError, match=words):
+        place_in_cluster(config)
+
+
+@pytest.mark.parametrize(
+    ("visible", "flags", "chosen"),
+    [
+        (None, [], "0"),
+        (None, ["--distribute=mirrored"], None),
+        (None, ["--distribute=mirrored", "--gpu=2,0"], "2,0"),
+        ("4,5,6", ["--distribute=mirrored", "--gpu=2,0"], "6,4"),
+        ("4,5,6", ["--gpu=1"], "5"),
+        ("4,5,6", ["--gpu=-1"], "-1"),
+    ],
+)
+def test_gpu_picks_among_the_visible_devices(monkeypatch, tmp_path, visible, flags, chosen):
+    monkeypatch.setattr(os, "environ", {} if visible is None else {"CUDA_VISIBLE_DEVICES": visible})
+    assert main(["train", f"--data_dir={tmp_path}", *flags]) == 1  # which has no shards
+    assert os.environ.get("CUDA_VISIBLE_DEVICES") == chosen
+
+
+def test_what_cannot_be_divided_is_refused(train_flags, tmp_path, capsys, monkeypatch):
+    command = ["train", *train_flags, f"--log_dir={tmp_path}"]
+    assert [main([*command, flag]) for flag in ("--gpu=0,1", "--gpu=first")] == [2, 2]
+    monkeypatch.setattr(Team, "replicas", 3)
+    assert main([*command, "--batch_size=2"]) == 1
+    assert "2 shapes cannot be divided among 3 devices" in capsys.readouterr().err

@@ -1,0 +1,67 @@
+import dataclasses
+import json
+
+import numpy as np
+import pytest
+from conftest import write_shards
+
+from pointnet_tf.cli import main
+from pointnet_tf.data.names import MODELNET40
+from pointnet_tf.data.shards import Dataset, Shard
+from pointnet_tf.evaluation import Protocol
+from pointnet_tf.scores import Scores
+from pointnet_tf.spec import ModelSpec
+from pointnet_tf.training import paper
+from pointnet_tf.training.run_folder import RunFolder
+from pointnet_tf.training.settings import for_set
+
+
+def differences(folder, recipe="paper", epochs=250, shapes=9840, votes=1, **given):
+    settings = for_set(recipe, {"channels": "xyz", "up_axis": "y", **given}, shapes)
+    config = {"settings": dataclasses.asdict(settings), "data_dir": "", "data": {"train_count": shapes}}
+    RunFolder(folder).write_config(config)
+    (folder / "metrics.jsonl").write_text("{}\n" * epochs)
+    official = Dataset(folder, {"test": [Shard(folder, np.zeros(2468), 2048, 3)]}, MODELNET40)
+    spec = ModelSpec(MODELNET40, **settings.fields_of(ModelSpec))
+    return paper.differences(folder / "model.keras", spec, official, Protocol(num_votes=votes, num_point=1024))
+
+
+@pytest.mark.parametrize(
+    ("change", "named"),
+    [
+        ({}, []),
+        ({"seed": 3, "eval_every": 10, "normalize": "none", "weight_decay": 1.0}, []),
+        ({"epochs": 7}, ["trained for 7 epoch(s), not 250"]),
+        ({"votes": 12}, ["scored with --num_votes 12, not 1"]),
+        ({"num_point": 512}, ["trained with --num_point 512, not 1024"]),
+        ({"model": "pointnet_cls_basic"}, ["the network has --model pointnet_cls_basic, not pointnet_cls"]),
+        ({"init_from": "log"}, ["trained with --init_from log"]),
+        ({"shapes": 9000, "decay_step": 200_000}, ["trained on 9,000 shapes, not 9,840"]),
+    ],
+)
+def test_each_difference_from_the_paper_is_named_once(tmp_path, change, named):
+    assert differences(tmp_path, **change) == named
+
+
+def test_evaluate_sets_modelnet40_beside_the_paper(tmp_path, capsys):
+    shards = write_shards(tmp_path / "shards", test=6, names=MODELNET40)
+    assert (
+        main(["evaluate", "--model_path=bundled", f"--data_dir={shards}", f"--dump_dir={tmp_path}", "--num_point=32"])
+        == 0
+    )
+    printed, metrics = capsys.readouterr().out, json.loads((tmp_path / "metrics.json").read_text())
+    low, high = metrics["accuracy_interval"]
+    assert f"{metrics['accuracy']:.1%} ({100 * low:.1f} to {100 * high:.1f})" in printed and "89.2%" in printed
+    for words in ("not the official", "6 test shapes", "--num_point 32", "--rotation_invariant True", "is unknown"):
+        assert any(words in line and line in printed for line in metrics["paper"]["differences"]), words
+
+
+def test_intervals_cover_the_truth():
+    rng, labels = np.random.default_rng(0), np.repeat(np.arange(10), [20, 100] * 5)
+    truth = rng.uniform(0.5, 1, 10)
+    runs = [Scores(labels, np.where(rng.random(600) < truth[labels], labels, -1), 0, 10) for _ in range(400)]
+    for name, value in (("accuracy", truth[labels].mean()), ("class_accuracy", truth.mean())):
+        low, high = np.array([getattr(run, f"{name}_interval") for run in runs]).T
+        assert 0.92 < np.mean((low < value) & (value < high)) < 0.99
+    all_right = Scores(np.zeros(10, int), np.zeros(10, int), 0, 1)
+    assert all_right.accuracy_interval == pytest.approx((0.7225, 1), abs=1e-4)
