@@ -80,7 +80,8 @@ class BatchNorm(keras.Layer):
         self.beta = self.add_weight(name="beta", initializer="zeros", **vector)
         self.moving_mean = self.add_weight(name="moving_mean", initializer="zeros", **vector, trainable=False)
         self.moving_variance = self.add_weight(name="moving_variance", initializer="ones", **vector, trainable=False)
-        self.updates = self.add_weight(name="updates", shape=(), dtype="int32", initializer="zeros", trainable=False)
+        # "int" is int64 in TensorFlow, which keeps an int32 variable on the CPU, where a GPU's step cannot reach it.
+        self.updates = self.add_weight(name="updates", shape=(), dtype="int", initializer="zeros", trainable=False)
 
     def fold(
         self, moments: Callable[[], tuple[Array, Array]], count: Array, bias: Array, training: bool | None
@@ -105,7 +106,8 @@ class BatchNorm(keras.Layer):
     def call(self, inputs: Array, bias: Array = 0.0, training: bool | None = None) -> Array:
         """Normalises `inputs + bias`, without the pass over the data that the sum would take."""
         values = kernels.rows(ops.cast(inputs, self.variable_dtype))
-        scale, shift = self.fold(lambda: kernels.mean_and_variance(values), ops.shape(values)[0], bias, training)
+        count, some = ops.shape(values)[0], replicas.never_empty(values)
+        scale, shift = self.fold(lambda: kernels.mean_and_variance(some), count, bias, training)
         return ops.reshape(ops.cast(values * scale + shift, self.compute_dtype), ops.shape(inputs))
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:
@@ -244,7 +246,8 @@ class ConvMaxPool(Dense):
     def call(self, inputs: Array, training: bool | None = None) -> Array:  # type: ignore[override]
         inputs, kernel = ops.cast(inputs, self.compute_dtype), self.kernel[0]
         sign = ops.cast(ops.where(self.bn.gamma < 0, -1, 1), kernel.dtype)
-        top, mean, covariance = kernels.max_and_moments(inputs, kernel * sign)
+        top, mean, covariance = kernels.max_and_moments(replicas.never_empty(inputs), kernel * sign)
+        top = top[: ops.shape(inputs)[0]]
 
         def moments() -> tuple[Array, Array]:
             variance = ops.sum(ops.matmul(covariance, kernel) * kernel, axis=0)

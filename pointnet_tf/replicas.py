@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 import keras
-from keras import ops, tree
+from keras import ops
 
 from pointnet_tf import backend
 from pointnet_tf.geometry import Array
@@ -57,13 +57,13 @@ def own(tensors: list[Array]) -> list[Array]:
     return [tensor for tensor in tensors if tensor.device == ops.zeros(()).device] if context() else tensors
 
 
-def summed(values: Array) -> Array:
-    """The sum over the replicas. Each one's loss depends on it, so its gradient is a sum over them too."""
-    if not (replica := context()):
+def never_empty(values: Array) -> Array:
+    """Gives a row of zeros to a replica that has none, as in `fit`'s last batch. Its statistics then weigh nothing."""
+    if not context() or values.shape[0]:
         return values
+    return ops.pad(values, [(0, ops.maximum(1 - ops.shape(values)[0], 0))] + [(0, 0)] * (len(values.shape) - 1))
 
-    @ops.custom_gradient
-    def exchange(values: Array) -> tuple[Array, Callable[..., Array]]:
-        return replica.all_reduce("SUM", values), lambda *upstream: replica.all_reduce("SUM", tree.flatten(upstream)[0])
 
-    return exchange(values)
+def summed(values: Array) -> Array:
+    """The sum over the replicas. Its gradient is a sum over them too."""
+    return replica.all_reduce("SUM", values) if (replica := context()) else values

@@ -5,7 +5,7 @@ from typing import Any
 import keras
 from keras import ops
 
-from pointnet_tf import layers, tf_util
+from pointnet_tf import layers, replicas, tf_util
 from pointnet_tf.geometry import Array
 from pointnet_tf.layers import Activation, Decay, Shape
 
@@ -62,7 +62,7 @@ class AddIdentity(keras.Layer):
     def call(self, offsets: Array) -> Array:
         transforms = ops.reshape(offsets, (-1, self.K, self.K)) + ops.eye(self.K, dtype=offsets.dtype)
         if self.reg_weight:
-            self.add_loss(self.reg_weight * ops.mean(orthogonality_penalty(transforms)))
+            self.add_loss(self.reg_weight * ops.mean(replicas.never_empty(orthogonality_penalty(transforms))))
         return transforms
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:

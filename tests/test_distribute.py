@@ -2,6 +2,7 @@ import functools
 import json
 import os
 import signal
+import time
 
 import keras
 import numpy as np
@@ -16,6 +17,7 @@ from pointnet_tf.evaluation import Evaluator
 from pointnet_tf.loading import read_model
 from pointnet_tf.training import distributed
 from pointnet_tf.training.distributed import join, place_in_cluster
+from pointnet_tf.training.run_folder import RunFolder
 from pointnet_tf.training.settings import Settings
 from pointnet_tf.training.step import Step
 from pointnet_tf.training.team import Team, part
@@ -82,14 +84,29 @@ def test_replicas_drop_different_units():
     assert 0.4 < np.mean(first == second) < 0.6 and set(np.unique(first)) == {0, 2}
 
 
-def test_fit_under_a_strategy_has_the_loss_of_one_device():
+def test_an_overflow_on_one_replica_skips_the_step_on_all():
+    team = mirrored()
+    with team.scope():
+        step = Step(get_model(3, model="pointnet_cls_basic"), Settings(precision="mixed_float16"), team)
+
+    def gradients():
+        on_second = tf.equal(tf.distribute.get_replica_context().replica_id_in_sync_group, 1)
+        return step._overflow_together([tf.ones(2), tf.where(on_second, np.inf, 1.0)])[0]
+
+    assert np.isnan(team.strategy.run(gradients).values).all()
+    assert np.isfinite(team.strategy.run(lambda: step._overflow_together([tf.ones(2)])[0]).values).all()
+
+
+def test_fit_under_a_strategy_is_fit_on_one_device_even_with_an_empty_replica():
     losses = []
     for team in (Team(), mirrored()):
         with team.scope():
             model = randomized(get_model(3, input_transform=False, keep_prob=1.0, reg_weight=0.01))
-            model.compile("sgd", keras.losses.SparseCategoricalCrossentropy(from_logits=True))
-        losses += model.fit(*batch(), batch_size=12, shuffle=False, verbose=0).history["loss"]
+            model.compile(keras.optimizers.SGD(1e-4), keras.losses.SparseCategoricalCrossentropy(from_logits=True))
+        losses += model.fit(*batch(12), 12, verbose=0, shuffle=False).history["loss"]
     assert losses[1] == pytest.approx(losses[0], rel=1e-4)
+    assert np.isfinite(model.fit(*batch(13), 12, verbose=0).history["loss"]).all()
+    assert all(np.isfinite(values).all() for values in model.get_weights())
 
 
 def test_mirrored_scores_each_shape_once_and_its_run_resumes_on_one_device(train_flags, tmp_path, monkeypatch):
@@ -140,12 +157,31 @@ def test_two_workers_survive_a_kill_and_learn_what_one_process_does(train_flags,
         np.testing.assert_allclose(together[name], values, atol=1e-3, err_msg=name)
 
 
-def test_workers_with_different_flags_are_refused(train_flags, tmp_path):
+@pytest.mark.parametrize(
+    ("extra", "words"),
+    [
+        ([["--overwrite"], ["--seed=1"]], ["same flags and data", "on the chief, --seed was 0, now 1"]),
+        ([["--seed=1"], ["--seed=1"]], ["holds a different run", "on the chief: "]),
+    ],
+)
+def test_a_refusal_reaches_every_worker_and_loses_nothing(train_flags, tmp_path, extra, words):
+    config = {"settings": {"seed": 0}, "data": {}, "data_dir": ""}
+    RunFolder(tmp_path).write_config(config)
+    (tmp_path / "model.keras").touch()
     command = [ROOT / "train.py", *train_flags, "--distribute=multi_worker", f"--log_dir={tmp_path}"]
-    with workers([command, [*command, "--seed=1"]]) as both:
-        chief, other = (worker.communicate(timeout=200)[0] for worker in both)
-        assert [worker.returncode for worker in both] == [1, 1]
-    assert "same flags and data" in chief and "on the chief, --seed was 0, now 1" in other
+    with workers([command + flags for flags in extra]) as both:
+        for worker, expected in zip(both, words, strict=True):
+            assert expected in worker.communicate(timeout=200)[0] and worker.returncode == 1
+    assert (tmp_path / "model.keras").exists()
+
+
+def test_a_worker_that_waits_for_the_others_can_be_stopped(train_flags, tmp_path):
+    command = [ROOT / "train.py", *train_flags, "--distribute=multi_worker", f"--log_dir={tmp_path}"]
+    with workers([command, ["-c", "pass"]]) as (waiting, _):
+        read_until(waiting, "is waiting")
+        time.sleep(1)
+        waiting.send_signal(signal.SIGINT)
+        assert waiting.wait(30) == -signal.SIGINT
 
 
 def test_parts_cover_the_whole_once():

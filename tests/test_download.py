@@ -14,6 +14,7 @@ import pytest
 
 from pointnet_tf import cli, geometry
 from pointnet_tf.data import download
+from pointnet_tf.data.shards import open_dataset
 
 DATA = np.random.default_rng(0).normal(size=(4, 32, 3)).astype(np.float32)
 NORMALS = DATA / np.linalg.norm(DATA, axis=2, keepdims=True)
@@ -70,6 +71,7 @@ def prepare(*words):
 
 def test_download(server):
     assert prepare("modelnet40", "--channels", "xyz,normal") == 0
+    assert open_dataset("shards").official
     with h5py.File("shards/shard_test_0.h5") as shard:
         expected = geometry.normalize(np.concatenate([DATA, NORMALS], axis=2)[:, :16], "sphere")
         np.testing.assert_allclose(shard["data"], expected, atol=1e-6)

@@ -16,14 +16,18 @@ from pointnet_tf.training.run_folder import RunFolder
 from pointnet_tf.training.settings import for_set
 
 
-def differences(folder, recipe="paper", epochs=250, shapes=9840, votes=1, **given):
+def differences(folder, recipe="paper", epochs=250, shapes=9840, votes=1, digest="a", shards=(), **given):
     settings = for_set(recipe, {"channels": "xyz", "up_axis": "y", **given}, shapes)
-    config = {"settings": dataclasses.asdict(settings), "data_dir": "", "data": {"train_count": shapes}}
+    config = {
+        "settings": dataclasses.asdict(settings),
+        "data_dir": "",
+        "data": {"train_count": shapes, "eval_sha256": "a"},
+    }
     RunFolder(folder).write_config(config)
     (folder / "metrics.jsonl").write_text("{}\n" * epochs)
-    official = Dataset(folder, {"test": [Shard(folder, np.zeros(2468), 2048, 3)]}, MODELNET40)
+    official = Dataset(folder, {"test": [Shard(folder, np.arange(2468) % 40, 2048, 3)]}, MODELNET40, **dict(shards))
     spec = ModelSpec(MODELNET40, **settings.fields_of(ModelSpec))
-    return paper.differences(folder / "model.keras", spec, official, Protocol(num_votes=votes, num_point=1024))
+    return paper.differences(folder / "model.keras", spec, official, digest, Protocol(num_votes=votes, num_point=1024))
 
 
 @pytest.mark.parametrize(
@@ -31,6 +35,9 @@ def differences(folder, recipe="paper", epochs=250, shapes=9840, votes=1, **give
     [
         ({}, []),
         ({"seed": 3, "eval_every": 10, "normalize": "none", "weight_decay": 1.0}, []),
+        ({"shards": {"channels": ("xyz",), "official": True}}, []),
+        ({"digest": "b"}, ["trained on another copy of the data than the one scored"]),
+        ({"up_axis": "z"}, ["the network has --up_axis z, not y"]),
         ({"epochs": 7}, ["trained for 7 epoch(s), not 250"]),
         ({"votes": 12}, ["scored with --num_votes 12, not 1"]),
         ({"num_point": 512}, ["trained with --num_point 512, not 1024"]),
@@ -52,8 +59,24 @@ def test_evaluate_sets_modelnet40_beside_the_paper(tmp_path, capsys):
     printed, metrics = capsys.readouterr().out, json.loads((tmp_path / "metrics.json").read_text())
     low, high = metrics["accuracy_interval"]
     assert f"{metrics['accuracy']:.1%} ({100 * low:.1f} to {100 * high:.1f})" in printed and "89.2%" in printed
-    for words in ("not the official", "6 test shapes", "--num_point 32", "--rotation_invariant True", "is unknown"):
+    for words in (
+        "not the official",
+        "6 test shapes",
+        "--num_point 32",
+        "--rotation_invariant True",
+        "may differ",
+        "6 of the 40",
+    ):
         assert any(words in line and line in printed for line in metrics["paper"]["differences"]), words
+
+
+def test_a_part_of_modelnet40s_classes_is_not_set_beside_the_paper(tmp_path, capsys):
+    shards = write_shards(tmp_path / "shards", names=MODELNET40[:3])
+    assert (
+        main(["evaluate", "--model_path=bundled", f"--data_dir={shards}", f"--dump_dir={tmp_path}", "--num_point=32"])
+        == 0
+    )
+    assert "89.2" not in (printed := capsys.readouterr().out) and "95% interval is" in printed
 
 
 def test_intervals_cover_the_truth():

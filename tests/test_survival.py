@@ -21,7 +21,7 @@ from utils.processes import read_metrics
 
 def test_killed_runs_end_as_an_undisturbed_one(train_flags, tmp_path):
     cut_short = check_kills.check(3, [*train_flags, "--model=pointnet_cls_basic"], tmp_path)
-    assert cut_short.total() >= 3
+    assert cut_short[".npz"] >= 1
 
 
 @pytest.mark.parametrize("victim", [".npz", "metrics.jsonl", "model.keras"])

@@ -156,7 +156,7 @@ def test_mixed_precision_learns_and_keeps_float32_where_it_matters(precision):
     exact = ("preprocess", "transformed_points", "conv1", "transform_net1", "transform_net2", "fc3")
     assert {keras.tree.flatten(whole.get_layer(name).output)[0].dtype for name in exact} == {"float32"}
     assert whole.get_layer("conv4").output.dtype == precision.removeprefix("mixed_")
-    assert {variable.dtype for variable in whole.weights} == {"float32", "int32"}
+    assert {variable.dtype for variable in whole.weights} == {"float32", "int64"}
     assert np.isfinite(whole(clouds, training=True)).all()
     step = Step(model, Settings(precision=precision))
     assert isinstance(step.optimizer, keras.optimizers.LossScaleOptimizer) == (precision == "mixed_float16")

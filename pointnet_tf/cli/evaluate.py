@@ -88,8 +88,8 @@ def run(flags: FlagValues, arguments: Sequence[str]) -> None:
             "split": "test",
         }
         comparison = None
-        if set(names) == set(MODELNET40):
-            found = paper.differences(model_file(flags.model_path), model.spec, dataset, protocol)
+        if set(dataset.class_names or names) == set(MODELNET40):
+            found = paper.differences(model_file(flags.model_path), model.spec, dataset, store.digest, protocol)
             comparison = paper.Comparison(scores, found)
         results = dump.Results(scores, names, described, robustness, comparison)
         log = [namespace_line({**flags.flag_values_dict(), "model": spec.model, "num_point": spec.num_point})]

@@ -59,9 +59,9 @@ def run(flags: FlagValues, arguments: Sequence[str]) -> int:
             from pointnet_tf.training.distributed import join
 
             team = join(flags.distribute)
-        if team.is_chief:
-            held.enter_context(folder.locked())
-            folder.admit(plan.config())
+        plan.check_team(team)
+        team.as_chief(lambda: held.enter_context(folder.locked()))
+        team.as_chief(lambda: folder.admit(plan.config()))
         for name, reason in plan.settings.unused().items():
             if name in given:
                 print(f"note: --{name} has no effect {reason}", file=sys.stderr)
@@ -71,8 +71,12 @@ def run(flags: FlagValues, arguments: Sequence[str]) -> int:
             if Trainer(plan, folder, team, lambda: bool(caught)).run():
                 return 0
     again = [flags[name].serialize() for name in flags if flags[name].present and name != "overwrite"]
-    print(f"Stopped and saved. To resume:\n  {shlex.join(['pointnet-tf', 'train', *again])}", file=sys.stderr)
-    return 128 + (caught[0] if caught else signal.SIGTERM)  # another worker may have caught it
+    who = "" if caught else ", as another worker was asked to"
+    where = ", on every worker, each with its TF_CONFIG" if team.workers > 1 else ""
+    print(
+        f"Stopped and saved{who}. To resume{where}:\n  {shlex.join(['pointnet-tf', 'train', *again])}", file=sys.stderr
+    )
+    return 128 + (caught[0] if caught else signal.SIGTERM)
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 """The official ModelNet40 shards: fetched with a checksum, or taken from a zip on disk."""
 
+import dataclasses
 import hashlib
 import http.client
 import json
@@ -41,8 +42,8 @@ def prepare_modelnet40(
     if archive is not None:
         with clouds.naming(archive):
             digest = _checked_digest(archive, sha256)
-        report = _convert(sources.Store(archive), target)
-        if not sha256 and digest not in (SHA256, ORIGINAL_SHA256):
+        report = _convert(sources.Store(archive), target, digest)
+        if not sha256 and not _is_official(digest):
             report.notes.append(f"{archive} is not a known copy of the official shards: its sha256 is {digest}")
         return report
     url = url or URL
@@ -51,8 +52,8 @@ def prepare_modelnet40(
         archive = Path(folder, "modelnet40.zip")
         with clouds.naming(url):
             _fetch(url, archive)
-            _checked_digest(archive, sha256 or SHA256)
-        return _convert(sources.Store(archive), target)
+            digest = _checked_digest(archive, sha256 or SHA256)
+        return _convert(sources.Store(archive), target, digest)
 
 
 def holds_shards(source: Path) -> bool:
@@ -83,7 +84,12 @@ def _checked_digest(path: Path, expected: str | None) -> str:
     return digest
 
 
-def _convert(store: sources.Store, target: Target) -> Report:
+def _is_official(digest: str) -> bool:
+    return digest in (SHA256, ORIGINAL_SHA256)
+
+
+def _convert(store: sources.Store, target: Target, digest: str) -> Report:
+    target = dataclasses.replace(target, official=_is_official(digest))
     members = {sources.parts(name)[-1]: name for name in store.names()}
 
     def member(name: str) -> str:

@@ -44,6 +44,7 @@ class Target:
     normalize: str = "sphere"
     overwrite: bool = False
     columns: tuple[str, ...] = ()  # of source files with no header, as the user named them
+    official: bool = False  # the points are those of the paper's ModelNet40, by their archive's checksum
 
     def existing_files(self) -> list[Path]:
         """The files of an earlier set, which only `overwrite` allows."""
@@ -85,7 +86,9 @@ def write_shards(target: Target, class_names: Sequence[str], shapes: Iterable[Sh
                 raise PointNetError(f"there are no {split} shapes, so nothing was written to {target.data_dir}")
             _write_lines(scratch(f"{split}_files.txt"), [path.as_posix() for path in shards[split]])
         _write_lines(scratch(NAMES_FILE), class_names)
-        description = {"channels": target.channels, "up_axis": target.up_axis, "normalize": target.normalize}
+        description = {name: getattr(target, name) for name in ("channels", "up_axis", "normalize")}
+        if target.official:
+            description["official_modelnet40"] = True
         if target.columns not in ((), target.channels):
             description["columns"] = target.columns
         _write_lines(scratch(DESCRIPTION_FILE), [json.dumps({"format_version": FORMAT_VERSION, **description})])

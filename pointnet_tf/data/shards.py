@@ -48,6 +48,7 @@ class Dataset:
     up_axis: str | None = None
     normalize: str = "none"
     columns: tuple[str, ...] = ()  # of the source files that had no header
+    official: bool = False  # `prepare` made these from the paper's ModelNet40 shards
 
     def shards(self, split: str) -> list[Shard]:
         shards = [shard for shard in self.splits[split] if len(shard.labels)]
@@ -192,6 +193,7 @@ def _read_description(path: Path) -> dict:
     return {
         "channels": channels,
         "columns": columns,
+        "official": described.get("official_modelnet40") is True,
         "up_axis": described["up_axis"],
         "normalize": described["normalize"],
     }

@@ -16,6 +16,7 @@ from pointnet_tf.errors import PointNetError
 from pointnet_tf.geometry import Array
 from pointnet_tf.training.team import Team, part
 
+_ABORTED = (tf.errors.AbortedError, tf.errors.CancelledError, tf.errors.InternalError)
 _EXAMPLE = '{"cluster": {"worker": ["host0:12345", "host1:12345"]}, "task": {"type": "worker", "index": 0}}'
 
 
@@ -33,10 +34,13 @@ def join(kind: str) -> Team:
         try:
             team = StrategyTeam(tf.distribute.MultiWorkerMirroredStrategy(), worker, len(addresses))
         except (tf.errors.OpError, ValueError) as error:
-            raise PointNetError(f"cannot join the workers in TF_CONFIG: {_first_line(error)}") from error
+            raise PointNetError(
+                f"cannot start as worker {worker} on {addresses[worker]}: {_first_line(error)}. Is that port in use?"
+            ) from error
         finally:
             signal.signal(signal.SIGINT, before)
-    print(f"Training on {team.replicas} device(s) in {team.workers} process(es).", file=sys.stderr)
+    kind = "GPU(s)" if "GPU" in team.devices[0] else "CPU device(s), with no GPU,"
+    print(f"Training on {team.replicas} {kind} in {team.workers} process(es).", file=sys.stderr)
     return team if team.replicas > 1 else Team()
 
 
@@ -52,11 +56,11 @@ def place_in_cluster(tf_config: str) -> tuple[int, list[str]]:
         if len(set(addresses)) < len(addresses) or not all(name.rpartition(":")[2].isdigit() for name in addresses):
             raise ValueError("each worker needs a host:port of its own")
         if (own := (task["type"], int(task["index"]))) not in tasks:
-            raise ValueError(f"the cluster has no {own[0]} {own[1]}")
+            raise ValueError(f"the cluster has no {own[0]} {own[1]} (they count from 0)")
         return tasks.index(own), addresses
     except (ValueError, KeyError, TypeError, AttributeError) as error:
         cause = f"{error} is missing" if isinstance(error, KeyError) else error if tf_config else "it is not set"
-        raise PointNetError(f"--distribute multi_worker needs TF_CONFIG, such as {_EXAMPLE}; {cause}") from error
+        raise PointNetError(f"TF_CONFIG: {cause}. --distribute multi_worker needs one such as {_EXAMPLE}") from error
 
 
 class StrategyTeam(Team):
@@ -68,10 +72,12 @@ class StrategyTeam(Team):
     def _in_touch(self) -> Iterator[None]:
         try:
             yield
-        except (tf.errors.UnavailableError, tf.errors.AbortedError, tf.errors.CancelledError) as error:
+        except (tf.errors.UnavailableError, tf.errors.DeadlineExceededError, *_ABORTED) as error:
+            if self.workers == 1:
+                raise
             raise PointNetError(
-                "another worker has stopped, or cannot be reached. The last checkpoint is intact: "
-                f"start every worker again to resume. ({_first_line(error)})"
+                f"another worker has stopped, cannot be reached, or has other devices ({_first_line(error)}). "
+                "See its output. What was saved is intact, and starting every worker again resumes."
             ) from error
 
     @contextmanager

@@ -1,6 +1,5 @@
 """The training loop."""
 
-import json
 import math
 import sys
 import time
@@ -23,7 +22,7 @@ from pointnet_tf.scores import Scores
 from pointnet_tf.training import schedules
 from pointnet_tf.training.checkpoint import Checkpoint, Progress
 from pointnet_tf.training.plan import Plan
-from pointnet_tf.training.run_folder import RunFolder, differences
+from pointnet_tf.training.run_folder import RunFolder
 from pointnet_tf.training.step import Step
 from pointnet_tf.training.summaries import Summaries
 from pointnet_tf.training.team import Team
@@ -40,7 +39,6 @@ class Trainer:
 
     def __init__(self, plan: Plan, folder: RunFolder, team: Team, stop_requested: Callable[[], bool]) -> None:
         self.plan, self.folder, self.team, self.stop_requested = plan, folder, team, stop_requested
-        self._check_team()
         settings = plan.settings
         assert settings.decay_step
         self.bn_decay = (
@@ -58,8 +56,7 @@ class Trainer:
 
     def run(self) -> bool:
         """Trains to `max_epoch` and exports. Returns False if it was asked to stop first, and has saved."""
-        if self.team.is_chief:
-            self._start()
+        self.team.as_chief(self._start)
         if self.team.workers > 1:
             self._restore(Checkpoint.from_bytes(self.team.from_chief(self._checkpoint().to_bytes())))
         settings, per_epoch = self.plan.settings, len(self.plan.batches)
@@ -82,17 +79,6 @@ class Trainer:
         if self.team.is_chief:
             self._export()
         return True
-
-    def _check_team(self) -> None:
-        team, size, config = self.team, self.plan.batches.size, self.plan.config()
-        found = differences(json.loads(team.from_chief(json.dumps(config).encode())), config)
-        if team.total(np.array(len(found))):
-            cause = f"on the chief, {'; '.join(found)}" if found else "see the other workers' messages"
-            raise PointNetError(f"every worker needs the same flags and data: {cause}")
-        if size < team.replicas:
-            raise PointNetError(
-                f"a batch of {size} shapes cannot be divided among {team.replicas} devices; --batch_size is for all"
-            )
 
     def _start(self) -> None:
         plan = self.plan

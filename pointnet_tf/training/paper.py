@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from pointnet_tf.data.names import MODELNET40
 from pointnet_tf.data.shards import Dataset
 from pointnet_tf.errors import PointNetError
 from pointnet_tf.loading import MODEL_FILE
@@ -35,23 +36,29 @@ class Comparison:
         lines = ["", f"{'ModelNet40':<15}{'here (95% interval)':<24}the paper"]
         for name, ours, (low, high), theirs in rows:
             lines.append(f"{name:<15}{f'{ours:.1%} ({100 * low:.1f} to {100 * high:.1f})':<24}{theirs:.1%}")
-        setup = "the paper's setup, as its released code has it"
         if not self.differences:
-            return [*lines, f"No difference was found from {setup}."]
-        return [*lines, f"This differs from {setup}:", *(f"  - {line}" for line in self.differences)]
+            return [*lines, "No difference was found from the setup of the paper's code."]
+        return [*lines, "Set against the setup of the paper's code:", *(f"  - {line}" for line in self.differences)]
 
     def as_json(self) -> dict[str, Any]:
         return {"accuracy": ACCURACY, "class_accuracy": CLASS_ACCURACY, "differences": self.differences}
 
 
-def differences(model_file: Path, spec: ModelSpec, dataset: Dataset, protocol: "Protocol") -> list[str]:
-    """In the data, the scoring, the network and, where the model is in its run folder, the training."""
-    found, shard = [], dataset.shards("test")[0]
-    if dataset.channels or shard.points != STORED_POINTS:
-        source = "were sampled by `prepare`" if dataset.channels else f"have {shard.points:,} points a shape"
-        found.append(f"the shards {source}, so they are not the official ones; other samplings can cost some points")
-    if (count := len(dataset.labels("test"))) != TEST_SHAPES:
-        found.append(f"{count:,} test shapes, not {TEST_SHAPES:,}")
+def differences(model_file: Path, spec: ModelSpec, dataset: Dataset, digest: str, protocol: "Protocol") -> list[str]:
+    """In the data, the scoring, the network and, where the model is in its run folder, the training.
+
+    `digest` is the test split's, as it was scored.
+    """
+    found, stored, labels = [], dataset.shards("test")[0].points, dataset.labels("test")
+    if not dataset.official and (dataset.channels or stored != STORED_POINTS):
+        sign = "`prepare` did not take them from the official zip"
+        if not dataset.channels:
+            sign = f"they store {stored:,} points a shape, and the official ones {STORED_POINTS:,}"
+        found.append(f"these are not the official shards ({sign}); how points are sampled can change accuracy")
+    if len(labels) != TEST_SHAPES:
+        found.append(f"{len(labels):,} test shapes, not {TEST_SHAPES:,}")
+    if (classes := len(set(labels))) != len(MODELNET40):
+        found.append(f"only {classes} of the {len(MODELNET40)} classes have test shapes")
     scoring = {"num_point": protocol.num_point, "num_votes": protocol.num_votes, "rotation": protocol.rotation}
     found += _changed("scored with", scoring, {"num_point": SETUP.num_point, "num_votes": 1, "rotation": "none"})
 
@@ -63,21 +70,25 @@ def differences(model_file: Path, spec: ModelSpec, dataset: Dataset, protocol: "
         found.append("clouds are scaled into a box, not the unit sphere")
     setup = {name: value for name, value in vars(SETUP).items() if name not in _NOT_SETUP}
     found += _changed("the network has", network, setup)
-    return found + _training(model_file, {name: setup[name] for name in setup if name not in network})
+    if dataset.official or not dataset.channels:  # where the shapes stand along y
+        found += _changed("the network has", {"up_axis": spec.up_axis}, {"up_axis": "y"})
+    training = {name: value for name, value in setup.items() if name not in network}
+    return found + _training(model_file, training, digest if protocol.num_point == spec.num_point else None)
 
 
-def _training(model_file: Path, setup: Mapping[str, Any]) -> list[str]:
-    unknown = ["how the model was trained is unknown, as it is not the model.keras of a run folder"]
+def _training(model_file: Path, setup: Mapping[str, Any], digest: str | None) -> list[str]:
+    unknown = ["the training may differ too: only a run folder records it, and this model was not given as one"]
     if model_file.name != MODEL_FILE:
         return unknown
     try:
-        recorded, shapes, epochs = RunFolder(model_file.parent).history()
-        settings = Settings(**recorded)
+        recorded, data, epochs = RunFolder(model_file.parent).history()
+        settings, shapes = Settings(**recorded), data["train_count"]
     except (PointNetError, OSError, ValueError, TypeError, KeyError):
         return unknown
-    found = _changed(
-        "trained with", {name: recorded[name] for name in recorded if name not in settings.unused()}, setup
-    )
+    used = {name: value for name, value in recorded.items() if name not in settings.unused()}
+    found = _changed("trained with", used, setup)
+    if digest and not settings.val_fraction and data.get("eval_sha256") != digest:
+        found.append("trained on another copy of the data than the one scored")
     if shapes != MODELNET40_SHAPES:
         found.append(f"trained on {shapes:,} shapes, not {MODELNET40_SHAPES:,}")
     if epochs != SETUP.max_epoch:

@@ -1,6 +1,7 @@
 """From flags and shards to a run that is fully decided. All that can be refused is, before Keras is imported."""
 
 import dataclasses
+import json
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,8 +16,9 @@ from pointnet_tf.data.store import CloudStore
 from pointnet_tf.errors import PointNetError
 from pointnet_tf.loading import BUNDLED, read_model
 from pointnet_tf.spec import ModelSpec
-from pointnet_tf.training.run_folder import RunFolder
+from pointnet_tf.training.run_folder import RunFolder, differences
 from pointnet_tf.training.settings import Settings, for_set
+from pointnet_tf.training.team import Team
 from pointnet_tf.weights import StoredModel
 
 _INHERITED = (
@@ -57,6 +59,18 @@ class Plan:
                 "eval_sha256": self.eval_store.digest,
             },
         }
+
+    def check_team(self, team: Team) -> None:
+        """Refuses, on every worker, a team that cannot carry this out together."""
+        found = differences(json.loads(team.from_chief(json.dumps(self.config()).encode())), self.config())
+        if team.total(np.array(len(found))):
+            cause = f"on the chief, {'; '.join(found)}" if found else "see the other workers' messages"
+            raise PointNetError(f"every worker needs the same flags and data: {cause}")
+        if self.batches.size < team.replicas:
+            raise PointNetError(
+                f"a batch of {self.batches.size} shapes cannot be divided among {team.replicas} devices; "
+                "--batch_size is for all of them together"
+            )
 
     def close(self) -> None:
         self.batches.store.close()

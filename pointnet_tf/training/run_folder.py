@@ -64,10 +64,10 @@ class RunFolder:
         """Where the shards of the run here were, if there is one."""
         return self._read_config()["data_dir"] if (self.path / "config.json").is_file() else None
 
-    def history(self) -> tuple[dict[str, Any], int, int]:
-        """The run's settings, its number of training shapes, and how many epochs it has finished."""
+    def history(self) -> tuple[dict[str, Any], dict[str, Any], int]:
+        """The run's settings, what it recorded of its data, and how many epochs it has finished."""
         config, epochs = self._read_config(), len((self.path / "metrics.jsonl").read_bytes().splitlines())
-        return config["settings"], config["data"]["train_count"], epochs
+        return config["settings"], config["data"], epochs
 
     def admit(self, config: Mapping[str, Any]) -> None:
         """Refuses a folder whose results this run would replace, unless they are its own or it is to `overwrite`."""

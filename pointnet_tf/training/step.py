@@ -95,6 +95,13 @@ class Step:
         """Keras has one rate for all weights, so those of the T-Nets' last layers are taken part of the way back."""
         return before + self._transform_rate * (after - before)
 
+    def _overflow_together(self, gradients: list[Array]) -> list[Array]:
+        """Keras decides from one replica's gradients whether to skip a step, so an overflow must show in them all."""
+        if not (replicas.context() and isinstance(self.optimizer, keras.optimizers.LossScaleOptimizer)):
+            return gradients
+        overflows = replicas.summed(ops.where(self.optimizer.check_finite(gradients), 0.0, 1.0))
+        return [ops.where(overflows > 0, np.nan, gradients[0]), *gradients[1:]]
+
     def _for_tensorflow(self) -> Callable:
         import tensorflow as tf
 
@@ -106,7 +113,7 @@ class Step:
                 scaled = self.optimizer.scale_loss(outcome[0])
             weights = self.network.trainable_variables
             before = [(weight, ops.copy(weight)) for weight in itertools.compress(weights, self._slowed)]
-            self.optimizer.apply(tape.gradient(scaled, weights))
+            self.optimizer.apply(self._overflow_together(tape.gradient(scaled, weights)))
             for weight, value in before:
                 weight.assign(self._slow_down(value, weight))
             return replicas.summed(outcome)

@@ -1,9 +1,12 @@
 """The devices and processes that train one model together."""
 
+import json
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 
 import numpy as np
+
+from pointnet_tf.errors import PointNetError
 
 
 class Team:
@@ -44,6 +47,17 @@ class Team:
     def from_chief(self, content: bytes) -> bytes:
         """The chief's bytes, whatever the others give."""
         return content
+
+    def as_chief(self, work: Callable[[], object]) -> None:
+        """Has the chief alone do the work. If it is refused, every worker stops with the reason."""
+        try:
+            if self.is_chief:
+                work()
+        except (PointNetError, OSError) as error:
+            self.from_chief(json.dumps(str(error)).encode())
+            raise
+        if refusal := self.from_chief(b""):
+            raise PointNetError(f"on the chief: {json.loads(refusal)}")
 
 
 def part(whole: slice, index: int, parts: int) -> slice:
