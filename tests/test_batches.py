@@ -10,7 +10,7 @@ from conftest import write_shards
 
 from pointnet_tf import geometry
 from pointnet_tf.data.augment import Augmentation, random_rotations
-from pointnet_tf.data.batches import hold_out
+from pointnet_tf.data.batches import hold_out, spread_first
 from pointnet_tf.data.shards import open_dataset
 from pointnet_tf.data.store import CloudStore
 from pointnet_tf.training.plan import make_plan
@@ -63,9 +63,31 @@ def test_the_fast_recipe_scales_and_yields_to_flags():
     assert for_set("fast", {}, 400).max_epoch > for_set("fast", {}, 9840).max_epoch
     fast = for_set("fast", {"learning_rate": 0.001, "max_epoch": 16}, 400)
     assert (fast.learning_rate, fast.optimizer) == (Settings().learning_rate, "adamw")
-    assert [fast.points_in(epoch) for epoch in (0, 13, 14, 15)] == [256, 256, 1024, 1024]
+    assert [fast.points_in(epoch) for epoch in (0, 14, 15)] == [128, 128, 1024]
+    assert sum(Settings(max_epoch=70, early_points=8).points_in(epoch) > 8 for epoch in range(70)) == 7
     rates = [learning_rate(fast, step, 32, 1000) for step in range(1000)]
     assert rates[0] < 1e-4 < 9e-4 < max(rates) and rates[-1] < 1e-7
+
+
+def test_a_run_under_way_keeps_its_recipe_as_it_was():
+    old = {**vars(for_set("fast", {}, 9840)), "early_points": 256, "max_epoch": 24, "seed": 5}
+    del old["late_share"]
+    resumed = for_set("fast", {}, 9840, old)
+    assert (resumed.early_points, resumed.max_epoch, resumed.late_share, resumed.seed) == (256, 24, 0.1, 0)
+    assert for_set("fast", {"max_epoch": 30}, 9840, old).max_epoch == 30
+
+
+@pytest.mark.parametrize("count", [1, 8, 16, 63])
+def test_early_points_are_spread_and_the_cloud_keeps_all_its_rows(count):
+    clouds = np.concatenate([CLOUDS, CLOUDS[..., :1] * 100], axis=-1)[:20]
+    clouds[0] = clouds[0, :1]  # one point, repeated
+    ordered = spread_first(clouds, count, np.random.default_rng(0))
+    for before, after in zip(clouds, ordered, strict=True):
+        assert sorted(before.tolist()) == sorted(after.tolist())
+        distances = np.linalg.norm(after[: 4 * count, None, :3] - after[:count, :3], axis=-1)
+        closest_pair = (distances[:count] + 99 * np.eye(count)).min()
+        assert distances.min(axis=1).max() <= closest_pair + 1e-3  # as only farthest points have it
+    assert (spread_first(clouds, count, np.random.default_rng(1))[:, :count] != ordered[:, :count]).any()
 
 
 @pytest.mark.parametrize("rotation", ["up", "quarter", "so3"])

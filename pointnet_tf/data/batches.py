@@ -13,6 +13,7 @@ from pointnet_tf.errors import PointNetError
 Batch = tuple[np.ndarray, np.ndarray]  # clouds [B, N, C] float32, labels [B] int32
 
 _SPLIT, _SHUFFLE, _AUGMENT = range(3)  # independent random streams
+_CANDIDATES = 4  # for each point that is kept
 
 
 def hold_out(labels: np.ndarray, fraction: float, seed: int) -> tuple[np.ndarray, np.ndarray]:
@@ -25,6 +26,26 @@ def hold_out(labels: np.ndarray, fraction: float, seed: int) -> tuple[np.ndarray
     if fraction and not held.any():
         raise PointNetError("--val_fraction leaves the validation split empty: every class has only one training shape")
     return np.flatnonzero(~held), np.flatnonzero(held)
+
+
+def spread_first(clouds: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
+    """Shuffles each of [B, N, C] normalised clouds, then brings `count` points to the front by farthest point.
+
+    A few such points show a shape, and the extremes that a max finds, as well as many more random ones do. All the
+    clouds advance together, as this runs at every step.
+    """
+    clouds, each = np.stack([cloud[rng.permutation(len(cloud))] for cloud in clouds]), np.arange(len(clouds))
+    xyz = clouds[:, : _CANDIDATES * count, :3] - clouds[:, :1, :3]
+    squares = np.einsum("bnc,bnc->bn", xyz, xyz)[..., None]
+    left = np.concatenate([-2 * xyz, squares, np.ones_like(squares)], axis=-1)
+    right = np.concatenate([xyz, np.ones_like(squares), squares], axis=-1).transpose(0, 2, 1).copy()
+    nearest = np.full(xyz.shape[:2], np.inf, clouds.dtype)
+    for _ in range(count):
+        chosen = nearest.argmax(axis=1)
+        np.minimum(nearest, (left[each, chosen, None] @ right)[:, 0], out=nearest)
+        nearest[each, chosen] = -np.inf
+    clouds[:, : xyz.shape[1]] = clouds[each[:, None], np.argsort(nearest > -np.inf, axis=1, kind="stable")]
+    return clouds
 
 
 @dataclass(frozen=True)
@@ -46,7 +67,7 @@ class Batches:
         return -(-len(self.indices) // self.size)
 
     def epoch(self, epoch: int, num_point: int, first_step: int = 0, rows: slice = slice(None)) -> Iterator[Batch]:
-        """Makes each batch while the one before is in use. The first `num_point` of a cloud are a random subset.
+        """Makes each batch while the one before is in use. The first `num_point` of a cloud are spread over it.
 
         Only `rows` of each batch are read, which is how workers share one.
         """
@@ -58,7 +79,7 @@ class Batches:
             rng = np.random.default_rng([self.seed, _AUGMENT, epoch, step, *stream])
             clouds = self.store.read(order[step])
             if num_point < clouds.shape[1]:
-                clouds = np.stack([cloud[rng.permutation(len(cloud))] for cloud in clouds])
+                clouds = spread_first(clouds, num_point, rng)
             return self.augmentation(clouds, self.channels, rng), self.store.labels[order[step]].astype(np.int32)
 
         with ThreadPoolExecutor(1) as pool:

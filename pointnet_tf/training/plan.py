@@ -88,7 +88,8 @@ def make_plan(data_dir: Path, folder: RunFolder, recipe: str, given: Mapping[str
         raise PointNetError(
             f"{data_dir} was prepared with --up_axis {dataset.up_axis}, not {asked.up_axis}; prepare it again"
         )
-    initial, inherited = _starting_point(asked.init_from, folder)
+    recorded = folder.resumed_settings(recipe)
+    initial, inherited = _starting_point(asked.init_from, folder, recorded)
     if inherited and given.get("rotation_invariant") not in (None, inherited["rotation_invariant"]):
         kind = "a" if inherited["rotation_invariant"] else "not a"
         raise PointNetError(f"{asked.init_from} is {kind} rotation-invariant model, and a run from it must be the same")
@@ -99,7 +100,7 @@ def make_plan(data_dir: Path, folder: RunFolder, recipe: str, given: Mapping[str
         # What `prepare` did cannot be undone, and the model must meet files as it left them.
         "normalize": dataset.normalize if asked.normalize == "none" else asked.normalize,
     }
-    settings = for_set(recipe, {**inherited, **given, **from_data}, len(training))
+    settings = for_set(recipe, {**inherited, **given, **from_data}, len(training), recorded)
 
     columns = dataset.columns if dataset.channels else channels
     shard_up_axis = "y" if dataset.up_axis else from_data["up_axis"]
@@ -112,13 +113,14 @@ def make_plan(data_dir: Path, folder: RunFolder, recipe: str, given: Mapping[str
     return Plan(recipe, settings, spec, data_dir.absolute(), batches, eval_store, eval_indices, initial)
 
 
-def _starting_point(init_from: str | None, folder: RunFolder) -> tuple[StoredModel | None, dict[str, Any]]:
+def _starting_point(
+    init_from: str | None, folder: RunFolder, recorded: Mapping[str, Any]
+) -> tuple[StoredModel | None, dict[str, Any]]:
     """The model to start from, and the settings it hands down. A run that is under way no longer needs its source."""
     if not init_from:
         return None, {}
     if folder.overwrite and init_from != BUNDLED and Path(init_from).resolve().is_relative_to(folder.path.resolve()):
         raise PointNetError(f"--overwrite would delete {init_from}, which --init_from needs; choose another --log_dir")
-    recorded = folder.resumed_settings()
     if recorded.get("init_from") == init_from:
         return None, {name: recorded[name] for name in _INHERITED}
     initial = read_model(init_from)

@@ -55,10 +55,10 @@ class RunFolder:
                 atomic.clear_leftovers(folder)
             yield
 
-    def resumed_settings(self) -> dict[str, Any]:
-        """The settings of the run that will be resumed, if there is one."""
+    def resumed_settings(self, recipe: str) -> dict[str, Any]:
+        """The settings of the run of this recipe that will be resumed, if there is one."""
         resumes = not self.overwrite and self._checkpoints() and (self.path / "config.json").exists()
-        return self._read_config()["settings"] if resumes else {}
+        return config["settings"] if resumes and (config := self._read_config()).get("recipe") == recipe else {}
 
     def data_dir(self) -> str | None:
         """Where the shards of the run here were, if there is one."""
@@ -92,7 +92,11 @@ class RunFolder:
             config = json.loads(path.read_bytes())
             newer = config["format_version"] > FORMAT_VERSION
             if not newer:
-                return {"data_dir": config["data_dir"], **{part: dict(config[part]) for part in ("settings", "data")}}
+                return {
+                    **config,
+                    "data_dir": config["data_dir"],
+                    **{part: dict(config[part]) for part in ("settings", "data")},
+                }
         except (ValueError, KeyError, TypeError) as error:
             raise PointNetError(f"{path} is not a run's configuration ({error!r}). {_ADVICE}") from error
         raise PointNetError(f"{path}: format version {config['format_version']} is newer than this release; upgrade")

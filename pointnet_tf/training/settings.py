@@ -43,7 +43,8 @@ class Settings:
     transform_rate: float = _setting(1.0, "The T-Nets' last layers learn at this share of the rate.", high=1)
     label_smoothing: float = _setting(0.0, "The share of each training label spread over all classes.", high=1)
     bn_decay: float | None = _setting(None, "A fixed decay for batch norm. Unless given: from 0.5 up to 0.99.", high=1)
-    early_points: int = _setting(0, "Train and score on only this many points a shape until the last tenth. 0: never.")
+    early_points: int = _setting(0, "Train and score on only this many points a shape at first. 0: on all of them.")
+    late_share: float = _setting(0.1, "The share of the epochs, at the end, that --early_points leaves whole.", high=1)
     eval_every: int = _setting(1, "Score every this many epochs, and the last.", low=1)
 
     rotation_invariant: bool = _setting(
@@ -110,6 +111,7 @@ class Settings:
         cases = {
             "momentum": (self.optimizer != "momentum", optimizer),
             "weight_decay": (self.optimizer != "adamw", optimizer),
+            "late_share": (not self.early_points, "without --early_points"),
             "decay_rate": (self.schedule == "cosine", cosine),
             "decay_step": (self.schedule == "cosine" and self.bn_decay is not None, f"{cosine} and a fixed --bn_decay"),
         }
@@ -117,7 +119,9 @@ class Settings:
 
     def points_in(self, epoch: int) -> int:
         """How many points a shape has in training, in an epoch counted from 0."""
-        early = self.early_points and epoch < self.max_epoch - math.ceil(self.max_epoch / 10)
+        early = self.early_points and epoch < self.max_epoch - max(
+            math.ceil(round(self.max_epoch * self.late_share, 6)), 1
+        )
         return min(self.early_points, self.num_point) if early else self.num_point
 
 
@@ -130,7 +134,8 @@ RECIPES: dict[str, dict[str, Any]] = {
         "transform_rate": 0.02,
         "label_smoothing": 0.2,
         "bn_decay": 0.9,
-        "early_points": 256,
+        "early_points": 128,
+        "late_share": 0.04,
         "mirror": True,
         "scale": 1.2,
         "shift": 0.05,
@@ -139,13 +144,21 @@ RECIPES: dict[str, dict[str, Any]] = {
 }
 # The rotations deal out the four poses at random. T-Nets would triple the cost of a cloud that is already turned.
 _INVARIANT = {"rotation": "so3", "input_transform": False, "feature_transform": False}
-_FAST_EPOCHS, _FAST_SHAPES_SEEN, _FAST_MOST_EPOCHS = 24, 32_000, 120
+_FAST_EPOCHS, _FAST_SHAPES_SEEN, _FAST_MOST_EPOCHS = 48, 48_000, 120
 
 
-def for_set(recipe: str, given: Mapping[str, Any], shapes: int) -> Settings:
-    """The recipe for a training set of this many shapes, with the settings that were `given` on top."""
-    scaled = {"decay_step": max(1, round(MODELNET40_DECAY_STEP * shapes / MODELNET40_SHAPES))}
+def for_set(
+    recipe: str, given: Mapping[str, Any], shapes: int, started_with: Mapping[str, Any] | None = None
+) -> Settings:
+    """The recipe for a training set of this many shapes, with the settings that were `given` on top.
+
+    A run that is under way keeps the recipe's settings as it `started_with` them, since releases tune the recipes.
+    """
+    values = dict(RECIPES[recipe])
     if recipe == "fast":  # a small set needs more epochs, because each is few steps
-        scaled["max_epoch"] = min(max(_FAST_EPOCHS, _FAST_SHAPES_SEEN // shapes), _FAST_MOST_EPOCHS)
+        values["max_epoch"] = min(max(_FAST_EPOCHS, _FAST_SHAPES_SEEN // shapes), _FAST_MOST_EPOCHS)
+    if started_with:
+        values = {name: started_with[name] for name in values if name in started_with}
+    decay_step = max(1, round(MODELNET40_DECAY_STEP * shapes / MODELNET40_SHAPES))
     invariant = _INVARIANT if given.get("rotation_invariant") else {}
-    return Settings(**{**scaled, **RECIPES[recipe], **invariant, **given})
+    return Settings(**{"decay_step": decay_step, **values, **invariant, **given})
