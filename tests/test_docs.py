@@ -1,8 +1,12 @@
 """The docs' commands and code, run as they are written."""
 
 import re
+import runpy
 import shlex
 import shutil
+import subprocess
+from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -18,14 +22,33 @@ def blocks(page, language):
     return found
 
 
-def run_commands(page, **more_flags):
-    for line in "".join(blocks(page, "sh")).splitlines():
+def run_lines(text, **more_flags):
+    """In this process, and with more flags for a command where the docs' run would take minutes."""
+    for line in text.splitlines():
         program, *words = shlex.split(line, comments=True)
-        assert program == "pointnet-tf"
-        assert main(words + more_flags.get(words[0], [])) == 0, line
+        if program == "make":
+            if words == ["demo"]:
+                recipe = ["make", "--silent", "--dry-run", "--old-file=V/.installed", "VENV=V", "demo"]
+                run_lines(subprocess.check_output(recipe, cwd=ROOT, text=True).replace("V/bin/", ""), **more_flags)
+            else:
+                assert words == ["test"]
+        elif program == "python":
+            with mock.patch("sys.argv", words + more_flags.get(Path(words[0]).stem, [])):
+                try:
+                    runpy.run_path(str(ROOT / words[0]), run_name="__main__")
+                except SystemExit as end:
+                    assert not end.code, line
+        else:
+            assert program == "pointnet-tf"
+            assert main(words + more_flags.get(words[0], [])) == 0, line
 
 
-def test_the_guide_to_your_own_data(tmp_path, monkeypatch, capsys):
+def run_commands(page, **more_flags):
+    run_lines("".join(blocks(page, "sh")), **more_flags)
+
+
+@pytest.fixture
+def scans(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     rng = np.random.default_rng(0)
     for name, height in (("bolt", 6), ("nut", 0.2)):
@@ -35,6 +58,16 @@ def test_the_guide_to_your_own_data(tmp_path, monkeypatch, capsys):
             for file in files:
                 file.rename(tmp_path / "my_scans" / name / f"{batch}_{file.name}")
     shutil.copy(write_every_format(tmp_path / "made", rng.normal(size=(500, 3)) * [5, 5, 1])[0], "new_scan.ply")
+
+
+def test_the_readme(scans, tmp_path, capsys):
+    small = ["--num_point=32", "--model=pointnet_cls_basic", "--max_epoch=2"]
+    run_commands("README.md", prepare=["--num_point=32"], train=small)
+    assert re.search(r"new_scan\.ply: (nut|bolt) ", capsys.readouterr().out)
+    assert (tmp_path / "demo/dump/metrics.json").exists() and (tmp_path / "log/saved_model").is_dir()
+
+
+def test_the_guide_to_your_own_data(scans, tmp_path, capsys):
     run_commands("docs/own-data.md", train=["--max_epoch=25", "--num_point=64", "--model=pointnet_cls_basic"])
     assert "new_scan.ply: nut " in capsys.readouterr().out
     assert (tmp_path / "new_scan_pointnet.png").exists() and (tmp_path / "dump/confusion.png").exists()

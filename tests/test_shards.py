@@ -1,4 +1,5 @@
 import json
+import tracemalloc
 
 import h5py
 import numpy as np
@@ -7,6 +8,8 @@ from conftest import write_shards
 
 from pointnet_tf import PointNetError
 from pointnet_tf.cli import main
+from pointnet_tf.data.shard_writer import SPLITS, Shape, Target
+from pointnet_tf.data.shard_writer import write_shards as write_prepared
 from pointnet_tf.data.shards import open_dataset
 
 
@@ -141,3 +144,30 @@ def test_a_damaged_shard_gives_the_right_points_or_a_named_error(tmp_path):
             assert "train0.h5" in str(error)
             refused += 1
     assert refused > 30
+
+
+def test_any_changed_byte_of_a_prepared_shard_gives_the_right_shapes_or_a_named_error(tmp_path):
+    rng = np.random.default_rng(0)
+    data, labels = rng.normal(size=(6, 8, 3)).astype(np.float32), [0, 1, 2, 2, 1, 0]
+    shapes = [Shape(split, label, "", cloud) for split in SPLITS for label, cloud in zip(labels, data, strict=True)]
+    write_prepared(Target(tmp_path, num_point=8), ["a", "b", "c"], shapes)
+    path, refused = tmp_path / "shard_train_0.h5", 0
+    whole = np.fromfile(path, np.uint8)
+    tracemalloc.start()
+    try:
+        index = whole.tobytes().index(b"TREE")  # of the chunks, which no checksum covers
+        for at in [*range(index, index + 120), *rng.choice(np.flatnonzero(whole), 200)]:  # most zeros are padding
+            damaged = whole.copy()
+            damaged[at] ^= rng.integers(1, 256, dtype=np.uint8)
+            damaged.tofile(path)
+            try:
+                dataset = open_dataset(tmp_path, ["train"])
+                assert dataset.labels("train").tolist() == labels, at
+                np.testing.assert_array_equal(read(dataset), data, f"byte {at}")
+            except PointNetError as error:
+                assert path.name in str(error)
+                refused += 1
+        assert tracemalloc.get_traced_memory()[1] < 100e6
+    finally:
+        tracemalloc.stop()
+    assert refused > 150

@@ -22,6 +22,8 @@ from pointnet_tf.errors import PointNetError
 
 SHARD_SHAPES = 2048
 _SHARD_VALUES = 2**25  # a shard is built in memory, so very large clouds get smaller shards
+# Stored as they are, with zlib's checksum. HDF5's own, Fletcher-32, passes a chunk that has been wiped to zeros.
+_CHECKED = {"compression": "gzip", "compression_opts": 0}
 SPLITS = ("train", "test")
 _OUR_FILES = re.compile(r"(train|test)_files\.txt|shape_names\.txt|dataset\.json|shard_(train|test)_\d+\.h5")
 
@@ -69,7 +71,7 @@ def write_shards(target: Target, class_names: Sequence[str], shapes: Iterable[Sh
     counts: Counter[tuple[str, int]] = Counter()
     shards: dict[str, list[Path]] = {split: [] for split in SPLITS}
     per_shard = max(1, min(SHARD_SHAPES, _SHARD_VALUES // (target.num_point * geometry.width(target.channels))))
-    label_type = np.min_scalar_type(len(class_names) - 1)
+    label_type = np.min_scalar_type(len(class_names))
     # The stack renames in reverse order, so the lists come before the shards: until the last one, a reader misses it.
     with ExitStack() as pending:
 
@@ -98,19 +100,22 @@ def write_shards(target: Target, class_names: Sequence[str], shapes: Iterable[Sh
 
 
 def _write_shard(path: Path, shapes: Iterable[Shape], label_type: np.dtype) -> list[int]:
+    """With checksums on the values and, by HDF5 1.8's format, on the headers. A lost chunk reads as no valid value."""
     labels: list[int] = []
     sources = []
     image = io.BytesIO()  # HDF5 crashes after a failed write, so a full disk must meet Python instead
-    with h5py.File(image, "w") as shard:
+    with h5py.File(image, "w", libver=("v108", "v108")) as shard:
         for shape in shapes:
             if not labels:
                 size = shape.cloud.shape
-                data = shard.create_dataset("data", (0, *size), "f4", maxshape=(None, *size), chunks=(1, *size))
+                growing = {"maxshape": (None, *size), "chunks": (1, *size)}
+                data = shard.create_dataset("data", (0, *size), "f4", fillvalue=np.nan, **growing, **_CHECKED)
             data.resize(len(labels) + 1, axis=0)
             data[len(labels)] = shape.cloud
             labels.append(shape.label)
             sources.append(printable(shape.source))
-        shard["label"] = np.array(labels, label_type)[:, None]
+        lost = np.iinfo(label_type).max
+        shard.create_dataset("label", data=np.array(labels, label_type)[:, None], fillvalue=lost, **_CHECKED)
         shard["source"] = np.array(sources, h5py.string_dtype())
     path.write_bytes(image.getbuffer())
     return labels

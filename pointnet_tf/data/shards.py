@@ -217,6 +217,9 @@ def _check(path: Path, names: Sequence[str] | None) -> Shard:
                 raise PointNetError(f"{path}: expected an array `{key}`; it has {', '.join(map(str, file)) or 'none'}")
             if file[key].dtype.kind not in "iuf":
                 raise PointNetError(f"{path}: expected numbers in `{key}`, found {file[key].dtype}")
+            # `prepare`'s checksums are those of gzip at level 0. The index that says a chunk has one has none itself.
+            if file[key].compression_opts == 0 and file[key].id.chunk_iter(lambda chunk: chunk.filter_mask or None):
+                raise PointNetError(f"{path}: the index of `{key}` is damaged")
         shape = file["data"].shape
         if len(shape) != 3 or not 3 <= shape[2] <= 16:
             raise PointNetError(f"{path}: expected `data` as [shapes, points, 3 to 16 values], found {list(shape)}")
