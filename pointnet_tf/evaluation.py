@@ -11,6 +11,7 @@ from keras import ops
 
 from pointnet_tf import backend, geometry, inference
 from pointnet_tf.data.augment import random_rotations
+from pointnet_tf.data.batches import spread_first
 from pointnet_tf.data.corruptions import CORRUPTIONS
 from pointnet_tf.data.shards import Dataset
 from pointnet_tf.data.store import CloudStore
@@ -32,7 +33,7 @@ class Protocol:
         rotation: Each shape is first turned at random: `none`, `up` or `so3`.
         corruption: A name in `CORRUPTIONS` and a level, done to each shape before that.
         seed: With a shape's index, decides its randomness, whatever the batch.
-        num_point: Keeps only the first so many of the store's points.
+        num_point: Keeps only so many of the store's points, spread as in the early epochs of training.
     """
 
     batch_size: int = 32
@@ -94,6 +95,8 @@ class Evaluator:
             clouds = np.stack(
                 [protocol.change(*pair, self.spec) for pair in zip(store.read(batch), batch, strict=True)]
             )
+            if protocol.num_point and protocol.num_point < clouds.shape[1]:
+                clouds = spread_first(clouds, protocol.num_point)
             turned = (geometry.turn(clouds, turn, self.spec.channels) for turn in turns)
             votes = [self._run(folded, vote, protocol.num_point) for vote in turned]
             logits, penalties = (np.array(part, np.float64)[:, : len(truth)] for part in zip(*votes, strict=True))

@@ -81,13 +81,13 @@ def test_a_run_under_way_keeps_its_recipe_as_it_was():
 def test_early_points_are_spread_and_the_cloud_keeps_all_its_rows(count):
     clouds = np.concatenate([CLOUDS, CLOUDS[..., :1] * 100], axis=-1)[:20]
     clouds[0] = clouds[0, :1]  # one point, repeated
-    ordered = spread_first(clouds, count, np.random.default_rng(0))
+    ordered = spread_first(clouds, count)
     for before, after in zip(clouds, ordered, strict=True):
         assert sorted(before.tolist()) == sorted(after.tolist())
         distances = np.linalg.norm(after[: 4 * count, None, :3] - after[:count, :3], axis=-1)
         closest_pair = (distances[:count] + 99 * np.eye(count)).min()
         assert distances.min(axis=1).max() <= closest_pair + 1e-3  # as only farthest points have it
-    assert (spread_first(clouds, count, np.random.default_rng(1))[:, :count] != ordered[:, :count]).any()
+    np.testing.assert_array_equal(spread_first(clouds[3:5], count), ordered[3:5])  # whatever the batch
 
 
 @pytest.mark.parametrize("rotation", ["up", "quarter", "so3"])

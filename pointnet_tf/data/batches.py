@@ -28,13 +28,13 @@ def hold_out(labels: np.ndarray, fraction: float, seed: int) -> tuple[np.ndarray
     return np.flatnonzero(~held), np.flatnonzero(held)
 
 
-def spread_first(clouds: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
-    """Shuffles each of [B, N, C] normalised clouds, then brings `count` points to the front by farthest point.
+def spread_first(clouds: np.ndarray, count: int) -> np.ndarray:
+    """Brings `count` of the first few points of each of [B, N, C] normalised clouds to the front, by farthest point.
 
     A few such points show a shape, and the extremes that a max finds, as well as many more random ones do. All the
     clouds advance together, as this runs at every step.
     """
-    clouds, each = np.stack([cloud[rng.permutation(len(cloud))] for cloud in clouds]), np.arange(len(clouds))
+    clouds, each = clouds.copy(), np.arange(len(clouds))
     xyz = clouds[:, : _CANDIDATES * count, :3] - clouds[:, :1, :3]
     squares = np.einsum("bnc,bnc->bn", xyz, xyz)[..., None]
     left = np.concatenate([-2 * xyz, squares, np.ones_like(squares)], axis=-1)
@@ -79,7 +79,7 @@ class Batches:
             rng = np.random.default_rng([self.seed, _AUGMENT, epoch, step, *stream])
             clouds = self.store.read(order[step])
             if num_point < clouds.shape[1]:
-                clouds = spread_first(clouds, num_point, rng)
+                clouds = spread_first(np.stack([cloud[rng.permutation(len(cloud))] for cloud in clouds]), num_point)
             return self.augmentation(clouds, self.channels, rng), self.store.labels[order[step]].astype(np.int32)
 
         with ThreadPoolExecutor(1) as pool:
