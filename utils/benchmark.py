@@ -1,6 +1,6 @@
 """Times the product beside its peers, and writes the tables of docs/speed.md.
 
-    python -m utils.benchmark [training] [sizes] [inference]
+    python -m utils.benchmark [training] [sizes] [growth] [inference]
 
 It needs the extras `export` and `benchmark`, Linux, 16 GB of memory and an idle machine. Each contender lives in its
 own process, and they take turns, so that a slow moment of the machine falls on all of them.
@@ -29,7 +29,7 @@ ROUNDS = 9
 OURS = "pointnet-tf"
 # Without these, each call faults its working memory in afresh, which can triple a peer's time.
 KEEP_MEMORY = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**36), "TF_CPU_ALLOCATOR_USE_BFC": "true"}
-TRAINING_SIZES = [(32, 256), (256, 256), (7, 777), (2, 16384), (4, 1024), (4, 10240)]
+TRAINING_SIZES = [(32, 256), (256, 256), (7, 777), (2, 16384)]
 INFERENCE_SIZES = [(32, 1024), (1, 1024), (256, 256), (7, 777), (1, 10240), (1, 16384)]
 
 # Multiply-adds a point in the forward pass: the wide layers, and the rest. Each cloud's heads add to that.
@@ -154,6 +154,15 @@ def sizes(folder: Path) -> None:
     report.publish("speed.md", "sizes", report.table(["ms a step", *names, "speed over the fastest peer"], rows))
 
 
+def growth(folder: Path) -> None:
+    rows = []
+    for size in ((32, 1024), (32, 10240)):
+        with started([OURS], folder) as pipes:
+            timing = race(pipes, size, rounds=3)[OURS]
+        rows.append([f"{size[0]} x {size[1]:,}", timing, f"{timing.gigabytes:.2f} ({timing.added_gigabytes:.2f})"])
+    report.publish("speed.md", "growth", report.table(["size", "ms a step", "peak GB (the steps' part)"], rows))
+
+
 def inference(folder: Path) -> None:
     writer = multiprocessing.get_context("spawn").Process(target=contenders.write_models, args=(folder,))
     writer.start()
@@ -184,7 +193,7 @@ def inference(folder: Path) -> None:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (training, sizes, inference)}
+    parts = {part.__name__: part for part in (training, sizes, growth, inference)}
     os.environ.update(TF_CPP_MIN_LOG_LEVEL="3", CUDA_VISIBLE_DEVICES="-1")
     for name in sys.argv[1:] or parts:
         with tempfile.TemporaryDirectory() as folder:

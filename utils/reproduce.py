@@ -1,0 +1,68 @@
+"""Runs the experiments of docs/results.md on any copy of ModelNet40, and writes that page's tables and figure.
+
+    python -m utils.reproduce DATA_DIR RUNS_DIR [NAME...] [--record_only] [--original_curves CSV]
+
+Without names it runs them all. Each trains in RUNS_DIR/NAME, so the same command again resumes. Its metrics and scores
+go to docs/results/NAME.json, and the page is written from all the files there.
+"""
+
+import argparse
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+from pointnet_tf import atomic
+from utils import results_page
+from utils.processes import read_metrics
+from utils.results_page import ABLATIONS, RECORDS, SEEDS
+
+FAST = ["--recipe=fast", "--eval_every=4"]
+EXPERIMENTS = {
+    **{f"fast_seed{seed}": [*FAST, f"--seed={seed}"] for seed in SEEDS},
+    "fast_quarter_turns": [*FAST, "--rotation=quarter"],
+    **{name: [*FAST, *ablation.flags] for name, ablation in ABLATIONS.items() if ablation.flags},
+    "paper": ["--recipe=paper"],
+}
+
+
+def command(*words: object) -> None:
+    subprocess.run([sys.executable, "-m", "pointnet_tf", *map(str, words)], check=True)
+
+
+def record(name: str, data_dir: Path, run: Path) -> None:
+    """Scores the last finished epoch. The record has no paths, so that it can be published."""
+    config, scores = json.loads((run / "config.json").read_bytes()), {}
+    finished = len(read_metrics(run)) == config["settings"]["max_epoch"]
+    for votes in (1, 12) if name == "paper" and finished else (1,):
+        dump = run / f"votes_{votes}"
+        flags = [f"--num_votes={votes}", "--batch_size=32", f"--dump_dir={dump}"]
+        command("evaluate", f"--data_dir={data_dir}", f"--model_path={run}", *flags)
+        scores[votes] = json.loads((dump / "metrics.json").read_bytes())
+        del scores[votes]["protocol"], scores[votes]["class_names"]
+    del config["data_dir"], config["data"]["class_names"]
+    atomic.write_json(RECORDS / f"{name}.json", {**config, "flags": EXPERIMENTS[name], "scores_by_votes": scores})
+    atomic.write_text(RECORDS / f"{name}.jsonl", "".join(f"{json.dumps(row)}\n" for row in read_metrics(run)))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("data_dir", type=Path)
+    parser.add_argument("runs_dir", type=Path)
+    parser.add_argument("names", nargs="*", default=list(EXPERIMENTS), help=", ".join(EXPERIMENTS))
+    parser.add_argument("--record_only", action="store_true", help="record the runs as far as they are")
+    parser.add_argument("--original_curves", type=Path, help="columns epochs_done, and X_accuracy for each run X")
+    options = parser.parse_args()
+    if unknown := set(options.names) - set(EXPERIMENTS):
+        parser.error(f"no experiment {min(unknown)}; there are {', '.join(EXPERIMENTS)}")
+    for name in options.names:
+        run = options.runs_dir / name
+        if not options.record_only:
+            command("train", f"--data_dir={options.data_dir}", f"--log_dir={run}", *EXPERIMENTS[name])
+        if (run / "model.keras").exists():
+            record(name, options.data_dir, run)
+            results_page.write(options.original_curves)
+
+
+if __name__ == "__main__":
+    main()

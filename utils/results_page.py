@@ -1,0 +1,132 @@
+"""The tables and the figure of docs/results.md, from the records that `reproduce` keeps."""
+
+import csv
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pointnet_tf.plots.canvas import BLUE, GREY, picture
+from pointnet_tf.training import paper
+from utils import report
+
+RECORDS = report.DOCS / "results"
+SEEDS = range(3)
+
+
+class Ablation(NamedTuple):
+    title: str
+    published: float
+    flags: tuple[str, ...]
+
+
+ABLATIONS = {  # the paper's Table 5
+    "no_transform": Ablation("none", 87.1, ("--noinput_transform", "--nofeature_transform")),
+    "input_transform": Ablation("input", 87.9, ("--nofeature_transform",)),
+    "feature_transform": Ablation("feature", 86.9, ("--noinput_transform", "--reg_weight=0")),
+    "feature_penalty": Ablation("feature, with the penalty", 87.4, ("--noinput_transform",)),
+    "fast_seed0": Ablation("both", 89.2, ()),
+}
+
+
+@dataclass(frozen=True)
+class Run:
+    record: Mapping[str, Any]
+    metrics: list[dict[str, Any]]
+
+    @property
+    def scores(self) -> Mapping[str, Mapping[str, Any]]:
+        return self.record["scores_by_votes"]
+
+    def cells(self, votes: str = "1") -> list[str]:
+        scores, planned = self.scores[votes], self.record["settings"]["max_epoch"]
+        epochs = str(planned) if len(self.metrics) == planned else f"{len(self.metrics)} of {planned}"
+        accuracy = "{:.1f} ({:.1f} to {:.1f})".format(
+            *100 * np.array([scores["accuracy"], *scores["accuracy_interval"]])
+        )
+        return [epochs, accuracy, f"{100 * scores['class_accuracy']:.1f}"]
+
+    def curve(self) -> np.ndarray:
+        """[2, points]: epochs done, and test accuracy in percent."""
+        scored = [row for row in self.metrics if row["eval_accuracy"] is not None]
+        return np.array([(row["epoch"] + 1, 100 * row["eval_accuracy"]) for row in scored]).T
+
+
+def read_runs() -> dict[str, Run]:
+    """Refuses a mixture of copies of the data, whose scores cannot be compared."""
+    runs = {}
+    for path in sorted(RECORDS.glob("*.json")):
+        lines = path.with_suffix(".jsonl").read_bytes().splitlines()
+        runs[path.stem] = Run(json.loads(path.read_bytes()), [json.loads(line) for line in lines])
+    if len({run.record["data"]["eval_sha256"] for run in runs.values()}) > 1:
+        raise SystemExit(f"{RECORDS} has runs on different copies of ModelNet40. Delete those of the other copy.")
+    return runs
+
+
+def recipes(runs: Mapping[str, Run]) -> str:
+    rows = [
+        [
+            "the paper's Table 1, on the official points",
+            "",
+            f"{100 * paper.ACCURACY:.1f}",
+            f"{100 * paper.CLASS_ACCURACY:.1f}",
+        ]
+    ]
+    for name, run in sorted(runs.items(), key=lambda item: item[0] != "paper"):
+        if not (name in ABLATIONS and ABLATIONS[name].flags):
+            title = f"`{' '.join(run.record['flags']).replace('=', ' ')}`"
+            rows += [[title + ("" if votes == "1" else f", {votes} votes"), *run.cells(votes)] for votes in run.scores]
+    if len(seeds := [runs[name].scores["1"] for seed in SEEDS if (name := f"fast_seed{seed}") in runs]) > 1:
+        means = (np.mean([scores[key] for scores in seeds]) for key in ("accuracy", "class_accuracy"))
+        rows.append([f"**`fast`, the mean of {len(seeds)} seeds**", "", *(f"**{100 * mean:.1f}**" for mean in means)])
+    return report.table(["run", "epochs", "accuracy (95% interval)", "class average"], rows)
+
+
+def transforms(runs: Mapping[str, Run]) -> str:
+    rows = [
+        [ablation.title, *(runs[name].cells() if name in runs else ["not run", "", ""]), ablation.published]
+        for name, ablation in ABLATIONS.items()
+    ]
+    header = ["T-Nets", "epochs", "accuracy (95% interval)", "class average", "the paper, on the official points"]
+    return report.table(header, rows)
+
+
+def classes(runs: Mapping[str, Run]) -> str:
+    columns = {
+        f"{name}, {len(runs[name].metrics)} epochs, {votes} vote(s)": scores["per_class"]
+        for name in ("paper", "fast_seed0")
+        if name in runs
+        for votes, scores in runs[name].scores.items()
+    }
+    rows = [
+        [name, entry["count"], *(f"{100 * column[name]['accuracy']:.0f}" for column in columns.values())]
+        for name, entry in next(iter(columns.values()), {}).items()
+    ]
+    return report.table(["class", "shapes", *columns], rows)
+
+
+def draw_curves(runs: Mapping[str, Run], original_curves: Path | None) -> None:
+    with picture(report.DOCS / "curves.png", (8, 4), dpi=120) as figure:
+        axes = figure.subplots()
+        if original_curves:
+            rows = list(csv.DictReader(original_curves.read_text(encoding="utf-8-sig").splitlines()))
+            names = [name for name in rows[0] if name.endswith("_accuracy") and not name.endswith("_class_accuracy")]
+            for name in names:
+                curve = np.array([(row["epochs_done"], row[name]) for row in rows if row[name]], float).T
+                label = f"the original, {len(names)} runs on the official points" if name == names[0] else None
+                axes.plot(curve[0], 100 * curve[1], c=GREY, lw=0.7, label=label)
+        if "paper" in runs:
+            axes.plot(*runs["paper"].curve(), c=BLUE, lw=1.6, label=f"ours, {len(runs['paper'].metrics)} epochs done")
+        axes.set(xlabel="epochs done", ylabel="test accuracy, %", xlim=(0, paper.SETUP.max_epoch), ylim=(45, 92))
+        axes.grid(alpha=0.25)
+        axes.legend(loc="lower right")
+
+
+def write(original_curves: Path | None) -> None:
+    runs = read_runs()
+    for section in (recipes, transforms, classes):
+        report.publish("results.md", section.__name__, section(runs))
+    draw_curves(runs, original_curves)
