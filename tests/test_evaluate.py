@@ -12,6 +12,7 @@ from pointnet_tf.cli import main
 from pointnet_tf.data import corruptions
 from pointnet_tf.loading import read_model
 from pointnet_tf.weights import StoredModel
+from utils.processes import read_metrics
 
 
 def evaluate(model_path, shards, folder, *flags):
@@ -28,7 +29,7 @@ def stored_points(shards):
 @pytest.mark.parametrize(("path", "batch"), [("", 4), ("model.ckpt", 1), ("model.keras", 32), ("saved_model", 3)])
 def test_every_shape_is_scored_as_in_training(run, shards, tmp_path, path, batch):
     scores, pairs = evaluate(run / path, shards, tmp_path, f"--batch_size={batch}")
-    last = json.loads((run / "metrics.jsonl").read_text().splitlines()[-1])
+    last = read_metrics(run)[-1]
     assert pairs[:, 1].tolist() == [0, 1, 2, 0, 1, 2, 0]
     assert (scores["count"], scores["accuracy"]) == (7, last["eval_accuracy"])
     assert scores["loss"] == pytest.approx(last["eval_loss"], rel=1e-4)

@@ -12,6 +12,7 @@ from pointnet_tf.data.augment import random_rotations
 from pointnet_tf.inference import Network
 from pointnet_tf.loading import read_model
 from pointnet_tf.weights import StoredModel
+from utils.processes import read_metrics
 
 RNG = np.random.default_rng(0)
 GRID = np.array(list(itertools.product(np.linspace(-1, 1, 7), repeat=3)))
@@ -87,7 +88,7 @@ def test_fine_tuning_the_bundled_model_stays_invariant_in_every_interface(train_
     assert read_model(log).spec.rotation_invariant and not read_model(log).spec.input_transform
     command = ["evaluate", f"--model_path={log}", f"--data_dir={shards}", f"--dump_dir={tmp_path}", "--rotation=so3"]
     assert main(command) == 0
-    upright = json.loads((log / "metrics.jsonl").read_text().splitlines()[-1])["eval_loss"]
+    upright = read_metrics(log)[-1]["eval_loss"]
     assert json.loads((tmp_path / "metrics.json").read_text())["loss"] == pytest.approx(upright, rel=1e-3)
     copies = moved(SHAPES["irregular"][:32], 3)
     served = tf.saved_model.load(str(log / "saved_model")).signatures["serving_default"](points=copies)["logits"]

@@ -47,6 +47,10 @@ class Timing:
     def median(self) -> float:
         return float(np.median(self.seconds))
 
+    @property
+    def memory(self) -> str:
+        return f"{self.gigabytes:.2f} ({self.added_gigabytes:.2f})"
+
     def __str__(self) -> str:
         low, middle, high = (
             f"{value:,.{int(value < 100)}f}" for value in 1e3 * np.percentile(self.seconds, [25, 50, 75])
@@ -124,7 +128,7 @@ def training(folder: Path) -> None:
                 name,
                 timing,
                 speed,
-                f"{timing.gigabytes:.2f} ({timing.added_gigabytes:.2f})",
+                timing.memory,
                 f"{share:.0%}",
                 f"{timing.first:.1f}",
             ]
@@ -159,7 +163,7 @@ def growth(folder: Path) -> None:
     for size in ((32, 1024), (32, 10240)):
         with started([OURS], folder) as pipes:
             timing = race(pipes, size, rounds=3)[OURS]
-        rows.append([f"{size[0]} x {size[1]:,}", timing, f"{timing.gigabytes:.2f} ({timing.added_gigabytes:.2f})"])
+        rows.append([f"{size[0]} x {size[1]:,}", timing, timing.memory])
     report.publish("speed.md", "growth", report.table(["size", "ms a step", "peak GB (the steps' part)"], rows))
 
 

@@ -3,7 +3,6 @@
 python -m utils.benchmark_commands MODELNET40_SHARDS FOLDER_OR_ZIP_OF_Z_UP_MESHES
 """
 
-import json
 import os
 import subprocess
 import sys
@@ -15,6 +14,7 @@ import numpy as np
 
 from pointnet_tf.data.shards import open_dataset
 from utils import report
+from utils.processes import read_metrics
 
 FIT = """
 import time, keras, numpy as np, pointnet_tf
@@ -49,7 +49,7 @@ def main(data_dir: str, meshes: str, scratch: Path) -> None:
         *tool, "train", data, f"--log_dir={scratch / 'log'}", "--max_epoch=2"
     )
     first, second = (when for when, line in lines if line.startswith("Model saved"))
-    metrics = json.loads((scratch / "log/metrics.jsonl").read_text().splitlines()[-1])
+    metrics = read_metrics(scratch / "log")[-1]
     steps, scoring = metrics["seconds"] - metrics["eval_seconds"], metrics["eval_seconds"]
     parts = f"{steps:.1f} s of steps, {scoring:.1f} s scoring, {second - first - steps - scoring:.1f} s saving"
     rows["its second epoch"] = f"{second - first:.1f} s: {parts}"

@@ -42,7 +42,7 @@ def record(name: str, data_dir: Path, run: Path) -> None:
         del scores[votes]["protocol"], scores[votes]["class_names"]
     del config["data_dir"], config["data"]["class_names"]
     atomic.write_json(RECORDS / f"{name}.json", {**config, "flags": EXPERIMENTS[name], "scores_by_votes": scores})
-    atomic.write_text(RECORDS / f"{name}.jsonl", "".join(f"{json.dumps(row)}\n" for row in read_metrics(run)))
+    atomic.write_text(RECORDS / f"{name}.jsonl", (run / "metrics.jsonl").read_text(encoding="utf-8"))
 
 
 def main() -> None:

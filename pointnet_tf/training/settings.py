@@ -119,9 +119,8 @@ class Settings:
 
     def points_in(self, epoch: int) -> int:
         """How many points a shape has in training, in an epoch counted from 0."""
-        early = self.early_points and epoch < self.max_epoch - max(
-            math.ceil(round(self.max_epoch * self.late_share, 6)), 1
-        )
+        late_epochs = max(math.ceil(round(self.max_epoch * self.late_share, 6)), 1)
+        early = self.early_points and epoch < self.max_epoch - late_epochs
         return min(self.early_points, self.num_point) if early else self.num_point
 
 
