@@ -119,6 +119,12 @@ def test_each_augmentation_does_what_its_flag_says():
     assert min(kept) in range(32, 36) and max(kept) > 60
 
 
+def test_point_dropout_thins_the_first_points_and_brings_no_later_one_among_them():
+    firsts = augmented(point_dropout=0.9)[:, :16]
+    assert (firsts[:, :, None] == CLOUDS[:, None, :16]).all(axis=-1).any(axis=-1).all()
+    assert np.mean([len(np.unique(cloud, axis=0)) for cloud in firsts]) == pytest.approx(16 * 0.55, abs=1)
+
+
 def test_the_model_remembers_how_unlabelled_shards_were_read(tmp_path):
     folder, given = write_shards(tmp_path, width=6), {"num_point": 32, "channels": "normal,xyz", "up_axis": "z"}
     with closing(make_plan(folder, RunFolder(tmp_path), "paper", given)) as plan:

@@ -27,10 +27,12 @@ class Augmentation:
         """Returns a changed copy."""
         batch, count, _ = clouds.shape
         clouds = clouds.copy()
-        if self.point_dropout:  # a dropped point becomes a repeat of a kept one, which the max cannot see
-            order = rng.permuted(np.tile(np.arange(count), (batch, 1)), axis=1)
-            kept = np.ceil(count * (1 - rng.uniform(0, self.point_dropout, (batch, 1)))).astype(int)
-            clouds = np.take_along_axis(clouds, np.take_along_axis(order, np.arange(count) % kept, 1)[..., None], 1)
+        if self.point_dropout:
+            # A dropped point repeats the kept one before it, which the max cannot see. The others stay in their places,
+            # as a step may use only the first few.
+            ranks = rng.permuted(np.tile(np.arange(count), (batch, 1)), axis=1)
+            kept = ranks < count * (1 - rng.uniform(0, self.point_dropout, (batch, 1)))
+            clouds = np.take_along_axis(clouds, np.maximum.accumulate(kept * np.arange(count), axis=1)[..., None], 1)
         if self.outliers:
             replaced = rng.random((batch, count)) < rng.uniform(0, self.outliers, (batch, 1))
             clouds[replaced, :3] = in_unit_ball(rng, int(replaced.sum()))
