@@ -265,3 +265,15 @@ def test_shards_inside_the_source_are_not_taken_for_a_class(tmp_path):
     for output in (tmp_path / "scans/shards", tmp_path / "again"):
         assert cli.main(["prepare", str(tmp_path / "scans"), f"--data_dir={output}", "--workers=1"]) == 0
         assert (output / "shape_names.txt").read_text().split() == ["a", "b"]
+
+
+def test_copies_in_two_classes_or_in_both_splits_are_named(capsys):
+    make(*(f"{name}/{split}/a.xyz" for name in ("chair", "table") for split in ("train", "test")))
+    shutil.copy("scans/chair/train/a.xyz", "scans/chair/train/harmless.xyz")
+    assert prepare() == 0 and "copies" not in capsys.readouterr().err
+    shutil.copy("scans/table/train/a.xyz", "scans/table/test/leak.xyz")
+    shutil.copy("scans/chair/test/a.xyz", "scans/table/test/mixed.xyz")
+    assert prepare("--overwrite") == 0
+    notes = capsys.readouterr().err
+    assert "1 shape(s) have copies in two classes, such as chair/test/a.xyz and table/test/mixed.xyz" in notes
+    assert "flatters the test score, such as table/test/leak.xyz and table/train/a.xyz" in notes

@@ -1,10 +1,11 @@
 """Turns the labelled files of a folder or zip into shards, on all cores."""
 
+import hashlib
 import multiprocessing
 import os
 import signal
 import threading
-from collections import Counter, deque
+from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import Future, ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
@@ -88,13 +89,14 @@ def _shapes(
     store: sources.Store, entries: list[sources.Entry], results: Iterator[_Result], report: Report, skip_bad: bool
 ) -> Iterator[Shape]:
     labels = {name: label for label, name in enumerate(report.class_names)}
-    present, ranges = set(), {}
+    present, ranges, by_points = set(), {}, defaultdict(list)
     with tqdm(results, "reading", len(entries), leave=False, unit=" files", disable=None) as progress:
         for entry, result in zip(entries, progress, strict=True):
             if result.cloud is None:
                 report.unreadable.append(result.problem)
                 continue
             present.add((entry.split, entry.class_name))
+            by_points[hashlib.sha256(result.cloud.tobytes()).digest()].append(entry)
             if result.intensity_range:
                 ranges[result.intensity_range] = entry.name
             if skip_bad or not report.unreadable:
@@ -109,11 +111,21 @@ def _shapes(
     untested = [name for name in report.class_names if ("test", name) not in present]
     if untested:
         report.notes.append(f"there is no test shape of {', '.join(untested)}")
+    report.notes += _copies([group for group in by_points.values() if len(group) > 1])
     if len(ranges) > 1:
         examples = ", ".join(f"{low}..{high} in {name}" for (low, high), name in sorted(ranges.items()))
         report.notes.append(
             f"intensity was scaled from different ranges ({examples}); if one sensor made them, store it as 0..1"
         )
+
+
+def _copies(groups: list[list[sources.Entry]]) -> Iterator[str]:
+    """Notes on the files that give the same cloud, where that matters."""
+    harms = {"class_name": "in two classes", "split": "in both splits, which flatters the test score"}
+    for column, harm in harms.items():
+        names = [{getattr(entry, column): entry.name for entry in group} for group in groups]
+        if spanning := sorted(sorted(found.values()) for found in names if len(found) > 1):
+            yield f"{len(spanning)} shape(s) have copies {harm}, such as {' and '.join(spanning[0][:2])}"
 
 
 def _check_classes(report: Report, present: set[tuple[str, str]]) -> None:
