@@ -2,6 +2,7 @@
 
 import json
 from contextlib import closing
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -137,3 +138,20 @@ def test_predict_reads_unnamed_columns_as_prepare_did(tmp_path, monkeypatch):
         randomized(get_model(**vars(plan.spec))).save(tmp_path / "model.keras")
     classifier = load(tmp_path / "model.keras")
     assert classifier.predict(file) == classifier.predict(table[:, 1:], channels="xyz")
+
+
+def test_a_folder_that_cannot_be_listed_costs_only_its_own_files(tmp_path, capsys, monkeypatch):
+    for name in ("locked", "open"):
+        (tmp_path / name).mkdir()
+        np.save(tmp_path / name / "a.npy", blob(1))
+    listing = Path.iterdir
+
+    def refusing(folder):  # permissions would not stop root
+        if folder.name == "locked":
+            raise PermissionError(13, "Permission denied", str(folder))
+        return listing(folder)
+
+    monkeypatch.setattr(Path, "iterdir", refusing)
+    status, rows, error = predict(capsys, tmp_path)
+    assert status == 1 and [row["file"] for row in rows] == [str(tmp_path / "open" / "a.npy")]
+    assert "Permission denied" in error and "locked" in error

@@ -4,9 +4,9 @@ Classifies point clouds and meshes. A file that cannot be read is reported, the 
 and the exit status is 1."""
 
 import json
+import os
 import sys
 from collections.abc import Sequence
-from pathlib import Path
 
 from absl import flags as absl_flags
 from absl.flags import FlagValues
@@ -32,25 +32,26 @@ def run(flags: FlagValues, arguments: Sequence[str]) -> int:
     classifier = Classifier(common.open_model(flags))
     layout_for(classifier.spec.channels, flags.channels)  # a mistake here is not each file's
     files: list[str] = []
-    status = 0
+    problems: list[Exception] = []
+
+    def report(problem: Exception) -> None:
+        problems.append(problem)
+        print(f"error: {problem}", file=sys.stderr)
+
     for name in arguments:
-        try:
-            found = list(map(str, find_files(name))) if Path(name).is_dir() else [name]
-            if not found:
-                raise PointNetError("the folder has no point cloud or mesh files")
-            files += found
-        except (PointNetError, OSError) as error:
-            print(f"error: {name}: {error}", file=sys.stderr)
-            status = 1
+        is_folder = os.path.isdir(name)  # noqa: PTH112 (Path.is_dir raises where it may not look)
+        found = list(map(str, find_files(name, report))) if is_folder else [name]
+        if not found:
+            report(PointNetError(f"{name}: the folder has no point cloud or mesh files that can be read"))
+        files += found
 
     results = classifier.predict_each(files, flags.top_k, flags.up_axis, flags.channels)
     for file, result in zip(files, results, strict=True):
         if isinstance(result, PointNetError):
-            print(f"error: {result}", file=sys.stderr)
-            status = 1
+            report(result)
         elif flags.json:
             top = [ranked._asdict() for ranked in result.top]
             print(json.dumps({"file": file, "label": result.label, "probability": result.probability, "top": top}))
         else:
             print(f"{printable(file)}: {', '.join(f'{label} {chance:.1%}' for label, chance in result.top)}")
-    return status
+    return 1 if problems else 0

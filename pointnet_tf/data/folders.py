@@ -1,7 +1,7 @@
 """Finding the cloud files in a folder, and showing their names."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path, PurePath
 
 from pointnet_tf.data.readers import SUFFIXES
@@ -17,20 +17,28 @@ def is_cloud_file(path: PurePath) -> bool:
     return path.suffix.lower() in SUFFIXES
 
 
-def walk(folder: Path) -> Iterator[Path]:
-    """Every file under a folder but for clutter, in order of name, following links but not in circles."""
+def walk(folder: Path, unreadable: Callable[[OSError], None] | None = None) -> Iterator[Path]:
+    """Every file under a folder but for clutter, in order of name, following links but not in circles.
+
+    A folder that cannot be listed raises its error, unless there is a function to hand it to.
+    """
 
     def visit(here: Path, above: tuple[Path, ...]) -> Iterator[Path]:
-        if (real := here.resolve()) not in above:
-            for path in sorted(path for path in here.iterdir() if not is_clutter(path.name)):
-                yield from visit(path, (*above, real)) if path.is_dir() else [path]
+        try:
+            if (real := here.resolve()) not in above:
+                for path in sorted(path for path in here.iterdir() if not is_clutter(path.name)):
+                    yield from visit(path, (*above, real)) if path.is_dir() else [path]
+        except OSError as error:
+            if not unreadable:
+                raise
+            unreadable(error)
 
     return visit(folder, ())
 
 
-def find_files(folder: str | os.PathLike) -> list[Path]:
+def find_files(folder: str | os.PathLike, unreadable: Callable[[OSError], None] | None = None) -> list[Path]:
     """The files of supported formats under a folder, at any depth."""
-    return [path for path in walk(Path(folder)) if is_cloud_file(path)]
+    return [path for path in walk(Path(folder), unreadable) if is_cloud_file(path)]
 
 
 def printable(name: str) -> str:
