@@ -63,6 +63,12 @@ def normalize(clouds: Array, mode: str, xp: Any = np) -> Array:
     return xyz if clouds.shape[-1] == 3 else xp.concatenate([xyz, clouds[..., 3:]], axis=-1)
 
 
+def unit_length(vectors: np.ndarray) -> np.ndarray:
+    """[..., 3] directions at length 1. Zeros stay."""
+    lengths = np.linalg.norm(vectors, axis=-1, keepdims=True)
+    return vectors / np.where(lengths, lengths, 1)
+
+
 def turn(clouds: Array, rotation: Array, channels: Sequence[str], xp: Any = np) -> Array:
     """Multiplies the points and the normals of [..., N, C] clouds by [3, 3] or [..., 3, 3] rotations."""
     parts = [

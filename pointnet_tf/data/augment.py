@@ -28,11 +28,7 @@ class Augmentation:
         batch, count, _ = clouds.shape
         clouds = clouds.copy()
         if self.point_dropout:
-            # A dropped point repeats the kept one before it, which the max cannot see. The others stay in their places,
-            # as a step may use only the first few.
-            ranks = rng.permuted(np.tile(np.arange(count), (batch, 1)), axis=1)
-            kept = ranks < count * (1 - rng.uniform(0, self.point_dropout, (batch, 1)))
-            clouds = np.take_along_axis(clouds, np.maximum.accumulate(kept * np.arange(count), axis=1)[..., None], 1)
+            clouds = np.take_along_axis(clouds, _thinned(batch, count, self.point_dropout, rng)[..., None], axis=1)
         if self.outliers:
             replaced = rng.random((batch, count)) < rng.uniform(0, self.outliers, (batch, 1))
             clouds[replaced, :3] = in_unit_ball(rng, int(replaced.sum()))
@@ -42,8 +38,7 @@ class Augmentation:
             stretch[..., 0] *= rng.choice([-1, 1], (batch, 1)) if self.mirror else 1
             clouds[..., :3] *= stretch.astype(np.float32)
             if span := geometry.columns(channels).get("normal"):
-                normals = clouds[..., span] / stretch
-                clouds[..., span] = normals / np.maximum(np.linalg.norm(normals, axis=-1, keepdims=True), 1e-12)
+                clouds[..., span] = geometry.unit_length(clouds[..., span] / stretch)
         if self.rotation != "none":
             clouds = geometry.turn(clouds, random_rotations(self.rotation, batch, rng), channels)
         if self.shift:
@@ -52,6 +47,20 @@ class Augmentation:
             noise = rng.standard_normal((batch, count, 3), np.float32)
             clouds[..., :3] += self.jitter * noise.clip(-JITTER_CLIP, JITTER_CLIP)
         return clouds
+
+
+def _thinned(batch: int, count: int, most: float, rng: np.random.Generator) -> np.ndarray:
+    """[batch, count] indices, in which each dropped point repeats a kept one.
+
+    Kept points stay in their places, and only earlier ones are repeated, since a step may use only the first few. They
+    are repeated in turn, since the invariant features count repeats.
+    """
+    ranks = rng.permuted(np.tile(np.arange(count), (batch, 1)), axis=1)
+    dropped = ranks >= count * (1 - rng.uniform(0, most, (batch, 1)))
+    dropped[:, 0] = False
+    turns = (dropped.cumsum(axis=1) - 1) % (~dropped).cumsum(axis=1)
+    repeats = np.take_along_axis(dropped.argsort(axis=1, kind="stable"), turns, axis=1)
+    return np.where(dropped, repeats, np.arange(count))
 
 
 def random_rotations(kind: str, count: int, rng: np.random.Generator) -> np.ndarray:
@@ -66,5 +75,4 @@ def random_rotations(kind: str, count: int, rng: np.random.Generator) -> np.ndar
 
 def in_unit_ball(rng: np.random.Generator, count: int) -> np.ndarray:
     """[count, 3] uniform points."""
-    directions = rng.standard_normal((count, 3))
-    return directions / np.linalg.norm(directions, axis=1, keepdims=True) * rng.random((count, 1)) ** (1 / 3)
+    return geometry.unit_length(rng.standard_normal((count, 3))) * rng.random((count, 1)) ** (1 / 3)
