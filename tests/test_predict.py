@@ -140,10 +140,11 @@ def test_predict_reads_unnamed_columns_as_prepare_did(tmp_path, monkeypatch):
     assert classifier.predict(file) == classifier.predict(table[:, 1:], channels="xyz")
 
 
-def test_a_folder_that_cannot_be_listed_costs_only_its_own_files(tmp_path, capsys, monkeypatch):
+def test_a_folder_or_link_that_cannot_be_opened_costs_only_its_own_files(tmp_path, capsys, monkeypatch):
     for name in ("locked", "open"):
         (tmp_path / name).mkdir()
         np.save(tmp_path / name / "a.npy", blob(1))
+    (tmp_path / "open" / "0.npy").symlink_to("x" * 300)  # too long a name to look up
     listing = Path.iterdir
 
     def refusing(folder):  # permissions would not stop root
@@ -154,4 +155,4 @@ def test_a_folder_that_cannot_be_listed_costs_only_its_own_files(tmp_path, capsy
     monkeypatch.setattr(Path, "iterdir", refusing)
     status, rows, error = predict(capsys, tmp_path)
     assert status == 1 and [row["file"] for row in rows] == [str(tmp_path / "open" / "a.npy")]
-    assert "Permission denied" in error and "locked" in error
+    assert "Permission denied" in error and "locked" in error and "0.npy" in error

@@ -17,26 +17,30 @@ def is_cloud_file(path: PurePath) -> bool:
     return path.suffix.lower() in SUFFIXES
 
 
-def walk(folder: Path, unreadable: Callable[[OSError], None] | None = None) -> Iterator[Path]:
+def _refuse(error: OSError) -> None:
+    raise error
+
+
+def walk(folder: Path, unreadable: Callable[[OSError], None] = _refuse) -> Iterator[Path]:
     """Every file under a folder but for clutter, in order of name, following links but not in circles.
 
-    A folder that cannot be listed raises its error, unless there is a function to hand it to.
+    `unreadable` gets the error of each folder that cannot be listed, and each entry that cannot be looked up.
     """
 
     def visit(here: Path, above: tuple[Path, ...]) -> Iterator[Path]:
         try:
-            if (real := here.resolve()) not in above:
+            if not here.is_dir():
+                yield here
+            elif (real := here.resolve()) not in above:
                 for path in sorted(path for path in here.iterdir() if not is_clutter(path.name)):
-                    yield from visit(path, (*above, real)) if path.is_dir() else [path]
+                    yield from visit(path, (*above, real))
         except OSError as error:
-            if not unreadable:
-                raise
             unreadable(error)
 
     return visit(folder, ())
 
 
-def find_files(folder: str | os.PathLike, unreadable: Callable[[OSError], None] | None = None) -> list[Path]:
+def find_files(folder: str | os.PathLike, unreadable: Callable[[OSError], None]) -> list[Path]:
     """The files of supported formats under a folder, at any depth."""
     return [path for path in walk(Path(folder), unreadable) if is_cloud_file(path)]
 
