@@ -10,7 +10,7 @@ from pointnet_tf.data.augment import random_rotations
 from pointnet_tf.loading import read_model
 from pointnet_tf.transform_nets import orthogonality_penalty
 from pointnet_tf.weights import StoredModel
-from utils.stock_pointnet import copy_weights, stock_pointnet
+from utils.stock_pointnet import stock_pointnet
 
 RNG = np.random.default_rng(0)
 VARIANTS = {
@@ -118,3 +118,11 @@ def test_bad_settings_are_named():
         get_model(activation="gelu")
     with pytest.raises(PointNetError, match="3, but class_names has 2"):
         get_model(3, class_names=["a", "b"])
+
+
+def copy_weights(weights, stock):
+    """Gives a stock model the weights of one of ours, named as in `StoredModel.weights`."""
+    for layer in stock.layers:
+        scope = layer.name.replace(".", "/").replace("_bn", "/bn")
+        for variable in layer.weights:
+            variable.assign(weights[f"{scope}/{variable.name}"].reshape(variable.shape))

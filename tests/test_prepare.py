@@ -275,5 +275,5 @@ def test_copies_in_two_classes_or_in_both_splits_are_named(capsys):
     shutil.copy("scans/chair/test/a.xyz", "scans/table/test/mixed.xyz")
     assert prepare("--overwrite") == 0
     notes = capsys.readouterr().err
-    assert "1 shape(s) have copies in two classes, such as chair/test/a.xyz and table/test/mixed.xyz" in notes
-    assert "flatters the test score, such as table/test/leak.xyz and table/train/a.xyz" in notes
+    assert "1 shape(s) have copies in two classes:\n  chair/test/a.xyz = table/test/mixed.xyz" in notes
+    assert "flatters the test score:\n  table/test/leak.xyz = table/train/a.xyz" in notes

@@ -28,9 +28,9 @@ def assert_same_run(folder: Path, other: Path) -> None:
     np.testing.assert_equal(read_model(folder).weights, read_model(other).weights)
 
 
-def kill_repeatedly(kills: int, flags: Sequence[str], folder: Path, seed: int = 0) -> Counter[str]:
+def kill_repeatedly(kills: int, flags: Sequence[str], folder: Path) -> Counter[str]:
     """Returns how many kills cut short the writing of each kind of file."""
-    rng, cut_short = random.Random(seed), Counter[str]()
+    rng, cut_short = random.Random(0), Counter[str]()
     for kill in range(kills):
         with running([ROOT / "train.py", *flags, f"--log_dir={folder}", "--max_epoch=100000"]) as process:
             started = time.perf_counter()

@@ -2,11 +2,11 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from pathlib import Path
 
 from pointnet_tf import atomic
+from utils.processes import ROOT
 
-DOCS = Path(__file__).parent.parent / "docs"
+DOCS = ROOT / "docs"
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:

@@ -24,8 +24,8 @@ def _transform_net(inputs: Array, K: int, name: str, last: str, reg_weight: floa
     return ops.matmul(inputs, AddIdentity(K, reg_weight)(net))
 
 
-def stock_pointnet(num_classes: int = 40, keep_prob: float = 0.7) -> keras.Model:
-    """[B, N, 3] -> logits [B, num_classes]."""
+def stock_pointnet(keep_prob: float = 0.7) -> keras.Model:
+    """[B, N, 3] -> logits [B, 40]."""
     points = keras.Input((None, 3), name="points")
     net = _transform_net(points, 3, "transform_net1", "transform_XYZ", 0.0)
     net = block(block(net, 64, "conv1"), 64, "conv2")
@@ -34,12 +34,4 @@ def stock_pointnet(num_classes: int = 40, keep_prob: float = 0.7) -> keras.Model
     net = keras.layers.GlobalMaxPooling1D()(net)
     net = keras.layers.Dropout(1 - keep_prob)(block(net, 512, "fc1"))
     net = keras.layers.Dropout(1 - keep_prob)(block(net, 256, "fc2"))
-    return keras.Model(points, keras.layers.Dense(num_classes, name="fc3")(net))
-
-
-def copy_weights(weights: dict[str, Array], stock: keras.Model) -> None:
-    """Gives a stock model the weights of one of ours, named as in `StoredModel.weights`."""
-    for layer in stock.layers:
-        scope = layer.name.replace(".", "/").replace("_bn", "/bn")
-        for variable in layer.weights:
-            variable.assign(weights[f"{scope}/{variable.name}"].reshape(variable.shape))
+    return keras.Model(points, keras.layers.Dense(40, name="fc3")(net))

@@ -14,7 +14,7 @@ from absl.flags import FlagValues
 from pointnet_tf import geometry
 from pointnet_tf.cli import common
 from pointnet_tf.data import clouds, folders
-from pointnet_tf.data.readers.fields import Layout, parse_layout
+from pointnet_tf.data.readers.fields import Layout, channels_of, parse_layout
 from pointnet_tf.data.readers.scan import Scan
 from pointnet_tf.errors import PointNetError
 
@@ -45,7 +45,7 @@ def _describe(name: str, layout: Layout) -> dict[str, Any]:
     scan = clouds.read_scan(name, layout)
     finite = clouds.usable_points(scan, ["xyz"])
     channels = [channel for channel in geometry.CHANNEL_WIDTHS if _is_usable(scan, channel)]
-    asked = [channel for channel in layout if channel != "skip"]
+    asked = channels_of(layout)
     if len(asked) > 1:
         clouds.to_cloud(scan, 1, asked, "none")  # fails as `prepare` and `predict` would
     return {

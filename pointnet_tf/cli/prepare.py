@@ -54,10 +54,10 @@ def run(flags: FlagValues, arguments: Sequence[str]) -> None:
         print(f"note: this is the built-in {source}; for the folder of that name, write ./{source}", file=sys.stderr)
 
     from pointnet_tf.data import demo, download, prepare, shard_writer
-    from pointnet_tf.data.readers.fields import parse_layout
+    from pointnet_tf.data.readers.fields import channels_of, parse_layout
 
     layout = parse_layout(flags.channels)
-    channels = geometry.xyz_first([name for name in layout if name != "skip"])
+    channels = geometry.xyz_first(channels_of(layout))
     target = shard_writer.Target(
         Path(flags.data_dir), flags.num_point, channels, flags.up_axis, flags.normalize, flags.overwrite, layout
     )

@@ -10,7 +10,7 @@ import numpy as np
 
 from pointnet_tf import geometry
 from pointnet_tf.data import readers, sampling
-from pointnet_tf.data.ranges import usual_range
+from pointnet_tf.data.ranges import to_unit_range, usual_range
 from pointnet_tf.data.readers import arrays, fields
 from pointnet_tf.data.readers.scan import Scan
 from pointnet_tf.errors import PointNetError
@@ -97,10 +97,9 @@ def choose_points(scan: Scan, num_point: int, channels: Sequence[str], pool: int
         xyz[:, :2] *= [_METRES_A_DEGREE * np.cos(np.radians(xyz[0, 1])), _METRES_A_DEGREE]
     for name in channels[1:]:
         if name == "normal":
-            candidates[name] /= np.linalg.norm(candidates[name], axis=1, keepdims=True)
+            candidates[name] = geometry.unit_length(candidates[name])
         else:
-            low, high = value_range(scan, name)
-            candidates[name] = np.clip((candidates[name] - low) / (high - low), 0, 1)
+            candidates[name] = to_unit_range(candidates[name], *value_range(scan, name))
     return np.hstack([candidates[name] for name in channels])[sampling.even_order(xyz, num_point)]
 
 

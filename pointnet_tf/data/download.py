@@ -18,7 +18,8 @@ from pointnet_tf.data import clouds, sources
 from pointnet_tf.data.names import NAMES_FILE
 from pointnet_tf.data.prepare import Report
 from pointnet_tf.data.readers.scan import MAX_BYTES, decoding
-from pointnet_tf.data.shard_writer import SPLITS, Shape, Target, write_shards
+from pointnet_tf.data.shard_writer import Shape, Target, write_shards
+from pointnet_tf.data.shards import SPLITS
 from pointnet_tf.errors import PointNetError
 
 # The authors' host is gone, and this is a third party's copy.

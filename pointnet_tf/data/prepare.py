@@ -125,7 +125,7 @@ def _copies(groups: list[list[sources.Entry]]) -> Iterator[str]:
     for column, harm in harms.items():
         names = [{getattr(entry, column): entry.name for entry in group} for group in groups]
         if spanning := sorted(sorted(found.values()) for found in names if len(found) > 1):
-            yield f"{len(spanning)} shape(s) have copies {harm}, such as {' and '.join(spanning[0][:2])}"
+            yield "\n  ".join([f"{len(spanning)} shape(s) have copies {harm}:", *map(" = ".join, spanning)])
 
 
 def _check_classes(report: Report, present: set[tuple[str, str]]) -> None:

@@ -22,13 +22,16 @@ def usual_range(channel: str, low: float, high: float, whole: bool = False) -> t
     )
 
 
+def to_unit_range(values: np.ndarray, low: int, high: int) -> np.ndarray:
+    return np.clip((values - low) / (high - low), 0, 1)
+
+
 def to_model_ranges(clouds: np.ndarray, channels: Sequence[str]) -> None:
     """Scales the colours, intensities and normals of each of [S, N, C] clouds in place, as reading a file does."""
     for name, span in geometry.columns(channels).items():
         values = clouds[..., span]
         if name == "normal":
-            values /= np.maximum(np.linalg.norm(values, axis=-1, keepdims=True), 1e-30)
+            values[:] = geometry.unit_length(values)
         elif name != "xyz":
             for cloud in values:
-                low, high = usual_range(name, cloud.min(), cloud.max())
-                cloud[:] = np.clip((cloud - low) / (high - low), 0, 1)
+                cloud[:] = to_unit_range(cloud, *usual_range(name, cloud.min(), cloud.max()))

@@ -17,14 +17,13 @@ import numpy as np
 from pointnet_tf import atomic, geometry
 from pointnet_tf.data.folders import printable
 from pointnet_tf.data.names import NAMES_FILE
-from pointnet_tf.data.shards import DESCRIPTION_FILE, FORMAT_VERSION
+from pointnet_tf.data.shards import DESCRIPTION_FILE, FORMAT_VERSION, SPLITS
 from pointnet_tf.errors import PointNetError
 
 SHARD_SHAPES = 2048
 _SHARD_VALUES = 2**25  # a shard is built in memory, so very large clouds get smaller shards
 # Stored as they are, with zlib's checksum. HDF5's own, Fletcher-32, passes a chunk that has been wiped to zeros.
 _CHECKED = {"compression": "gzip", "compression_opts": 0}
-SPLITS = ("train", "test")
 _OUR_FILES = re.compile(r"(train|test)_files\.txt|shape_names\.txt|dataset\.json|shard_(train|test)_\d+\.h5")
 
 

@@ -19,6 +19,7 @@ from pointnet_tf.spec import numbered_classes
 
 FORMAT_VERSION = 1
 DESCRIPTION_FILE = "dataset.json"
+SPLITS = ("train", "test")
 MAX_UNNAMED_CLASSES = 10_000
 _SPLIT_WORD = re.compile(r"(?<![a-z])(train|test)(?:ing)?", re.IGNORECASE)
 _BLOCK_VALUES = 2**21  # read at a time
@@ -117,7 +118,7 @@ class Dataset:
         return [places[name] for name in geometry.xyz_first(channels)]
 
 
-def open_dataset(data_dir: str | Path, splits: Sequence[str] = ("train", "test")) -> Dataset:
+def open_dataset(data_dir: str | Path, splits: Sequence[str] = SPLITS) -> Dataset:
     """Finds the shards and checks their keys, shapes and labels. Points are checked as `Dataset.blocks` reads them.
 
     `data_dir` is a folder, or one shard of a train and test pair, which picks it among ScanObjectNN's variants.

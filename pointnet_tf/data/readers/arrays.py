@@ -35,7 +35,7 @@ _KEYS = {
 
 def from_array(array: np.ndarray, layout: fields.Layout, usual: Sequence[fields.Layout] = ()) -> Scan:
     if array.dtype.names:
-        return fields.from_records(array.reshape(-1))
+        return fields.from_named((name, array.reshape(-1)[name]) for name in array.dtype.names)
     if array.dtype.kind not in "iuf":
         raise PointNetError(f"holds {array.dtype} values; expected numbers")
     if array.ndim == 3 and len(array) == 1:

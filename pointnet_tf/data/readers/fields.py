@@ -88,15 +88,15 @@ def from_named(fields: Iterable[tuple[str, np.ndarray]], triangles: np.ndarray |
     return Scan(channels, names, triangles, degrees=simplify(names[found["xyz"][0]]) in _LONGITUDES)
 
 
-def from_records(records: np.ndarray, triangles: np.ndarray | None = None) -> Scan:
-    return from_named(((name, records[name]) for name in records.dtype.names or ()), triangles)
-
-
 def parse_layout(columns: str | Sequence[str]) -> Layout:
     """Checks a list such as "xyz,skip,rgb", where each `skip` is a column to leave out."""
     names = tuple(name.strip().lower() for name in (columns.split(",") if isinstance(columns, str) else columns))
-    geometry.parse_channels([name for name in names if name != "skip"])
+    geometry.parse_channels(channels_of(names))
     return names
+
+
+def channels_of(layout: Layout) -> list[str]:
+    return [name for name in layout if name != "skip"]
 
 
 def layout_width(layout: Layout) -> int:
