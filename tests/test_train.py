@@ -174,3 +174,16 @@ def test_overwrite_never_deletes_its_own_source_or_what_is_not_ours(copy, train_
     (copy / "model.ckpt.index").rename(copy / "checkpoints/theirs.pt")
     RunFolder(copy, overwrite=True).admit({})
     assert [path.name for path in (copy / "checkpoints").iterdir()] == ["theirs.pt"]
+
+
+def test_the_time_left_counts_larger_late_clouds_and_no_compiling(train_flags, tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr("tqdm.tqdm.format_interval", staticmethod(str))
+    short = ["--model=pointnet_cls_basic", "--early_points=8", "--max_epoch=4"]
+    assert main(["train", *train_flags, f"--log_dir={tmp_path}", *short]) == 0
+    notes = re.findall(
+        r"The epoch took \S+ s(?:, with compiling|; the steps to come take about (\S+)\.)", capsys.readouterr().err
+    )
+    seconds = [row["seconds"] - row["eval_seconds"] for row in metrics(tmp_path)]
+    assert [float(note) if note else None for note in notes] == pytest.approx(
+        [None, seconds[1] * (1 + 32 / 8), seconds[2] * 32 / 8, None]
+    )

@@ -29,6 +29,8 @@ from pointnet_tf.training.team import Team
 from pointnet_tf.training.transfer import transfer
 from pointnet_tf.weights import StoredModel
 
+_BAR = "{desc}{bar} {elapsed}<{remaining}{postfix}"
+
 
 class _Stopped(Exception):
     pass
@@ -59,20 +61,24 @@ class Trainer:
         self.team.as_chief(self._start)
         if self.team.workers > 1:
             self._restore(Checkpoint.from_bytes(self.team.from_chief(self._checkpoint().to_bytes())))
-        settings, per_epoch = self.plan.settings, len(self.plan.batches)
+        settings = self.plan.settings
         summaries = Summaries(self.folder if self.team.is_chief else None)
         for metrics in self.progress.metrics:
             summaries.add(metrics)
-        total, done = settings.max_epoch * per_epoch, self._steps_done()
-        with tqdm(total=total, initial=done, unit="step", smoothing=0.01, leave=False, disable=None) as bar:
+        compiled = set()
+        with tqdm(total=self._points_left(), bar_format=_BAR, smoothing=0.01, leave=False, disable=None) as bar:
             try:
                 while self.progress.epoch < settings.max_epoch:
                     bar.set_description(f"epoch {self.progress.epoch + 1}/{settings.max_epoch}")
-                    self._train_epoch(bar)
+                    points = settings.points_in(self.progress.epoch)
+                    if points not in compiled and settings.early_points:
+                        _note(f"Compiling, to train and score on {points} of each shape's {settings.num_point} points.")
+                    self._train_epoch(points, bar)
                     self._finish_epoch()
                     summaries.add(self.progress.metrics[-1])
                     if bar.disable:
-                        self._note_time_left()
+                        self._note_time_left(points, points in compiled)
+                    compiled.add(points)
             except _Stopped:
                 self._save()
                 return False
@@ -106,10 +112,9 @@ class Trainer:
             f"each epoch is scored on {len(plan.eval_indices)} {plan.eval_split} shapes. The first step compiles."
         )
 
-    def _train_epoch(self, bar: tqdm) -> None:
-        progress, points = self.progress, self.plan.settings.points_in(self.progress.epoch)
+    def _train_epoch(self, points: int, bar: tqdm) -> None:
+        progress, batches = self.progress, self.plan.batches
         started = time.perf_counter() - progress.seconds
-        batches = self.plan.batches
         for clouds, labels in batches.epoch(progress.epoch, points, progress.steps, self.team.share(batches.size)):
             self._check_stop()
             loss, correct = self.step(clouds, labels, self._rate(self._steps_done()), points)
@@ -120,7 +125,7 @@ class Trainer:
             progress.correct += correct
             progress.seconds = time.perf_counter() - started
             bar.set_postfix_str(f"loss {progress.loss / progress.steps:.3f}", refresh=False)
-            bar.update()
+            bar.update(points)
 
     def _finish_epoch(self) -> None:
         settings, progress, started = self.plan.settings, self.progress, time.perf_counter()
@@ -199,6 +204,12 @@ class Trainer:
     def _steps_done(self) -> int:
         return self.progress.epoch * len(self.plan.batches) + self.progress.steps
 
+    def _points_left(self) -> int:
+        """Summed over the steps to come: a measure of their time, where late epochs have larger clouds."""
+        settings, progress = self.plan.settings, self.progress
+        whole_epochs = sum(map(settings.points_in, range(progress.epoch, settings.max_epoch))) * len(self.plan.batches)
+        return whole_epochs - progress.steps * settings.points_in(progress.epoch)
+
     def _rate(self, step: int) -> float:
         settings, batches = self.plan.settings, self.plan.batches
         return schedules.learning_rate(settings, step, batches.size, settings.max_epoch * len(batches))
@@ -213,10 +224,12 @@ class Trainer:
             "What was saved before is intact. Try a lower --learning_rate; unnormalised values can also cause this."
         )
 
-    def _note_time_left(self) -> None:
+    def _note_time_left(self, points: int, was_compiled: bool) -> None:
         """In place of the bar, where there is no terminal."""
-        seconds, left = self.progress.metrics[-1]["seconds"], self.plan.settings.max_epoch - self.progress.epoch
-        _note(f"The epoch took {seconds:.1f} s; at that pace {tqdm.format_interval(seconds * left)} is left.")
+        seconds, scoring = (self.progress.metrics[-1][name] for name in ("seconds", "eval_seconds"))
+        left = tqdm.format_interval((seconds - scoring) * self._points_left() / (points * len(self.plan.batches)))
+        outlook = f"; the steps to come take about {left}" if was_compiled else ", with compiling"
+        _note(f"The epoch took {seconds:.1f} s{outlook}.")
 
 
 def _say(*lines: str) -> None:
