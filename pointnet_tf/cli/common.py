@@ -56,7 +56,7 @@ def overwrite(flags: FlagValues, text: str) -> None:
 
 
 def model_path(flags: FlagValues, default: str | None = None) -> None:
-    text = "A run folder, a .keras file, a SavedModel, or the prefix of a TF1 checkpoint of the original."
+    text = "A run folder, a .keras file, a SavedModel, the prefix of a TF1 checkpoint, or the word `bundled`."
     text += "" if default else " Unless given: the bundled ModelNet40 model."
     absl_flags.DEFINE_string("model_path", default, text, flag_values=flags)
 
