@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-_Z = 1.96  # deviations that hold 95% of a normal distribution
+Z = 1.96  # deviations that hold 95% of a normal distribution
 
 
 @dataclass(frozen=True)
@@ -40,13 +40,14 @@ class Scores:
     def accuracy_interval(self) -> tuple[float, float]:
         """Wilson's 95% interval. It covers the choice of test shapes, and not that of the training seed."""
         count, share = len(self.labels), self.accuracy
-        middle, reach = count * share + _Z**2 / 2, _Z * (count * share * (1 - share) + _Z**2 / 4) ** 0.5
-        return max((middle - reach) / (count + _Z**2), 0), min((middle + reach) / (count + _Z**2), 1)
+        middle, reach = count * share + Z**2 / 2, Z * (count * share * (1 - share) + Z**2 / 4) ** 0.5
+        return max((middle - reach) / (count + Z**2), 0), min((middle + reach) / (count + Z**2), 1)
 
     @property
     def class_accuracy_interval(self) -> tuple[float, float]:
-        """A normal 95% interval. Each class's variance counts one more right and wrong shape, so that none is zero."""
+        """Price and Bonett's 95% interval: a normal one, with two right and two wrong shapes shared by the classes."""
         shares, counts = np.array(list(self.by_class.values())).T
-        shares = (shares * counts + 1) / (counts + 2)
-        reach = _Z * float(np.sum(shares * (1 - shares) / (counts + 2))) ** 0.5 / len(counts)
-        return max(self.class_accuracy - reach, 0), min(self.class_accuracy + reach, 1)
+        extra = 2 / len(counts)
+        shares, counts = (shares * counts + extra) / (counts + 2 * extra), counts + 2 * extra
+        middle, reach = float(shares.mean()), Z * float(np.sum(shares * (1 - shares) / counts)) ** 0.5 / len(counts)
+        return max(middle - reach, 0), min(middle + reach, 1)

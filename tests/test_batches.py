@@ -69,6 +69,14 @@ def test_the_fast_recipe_scales_and_yields_to_flags():
     assert rates[0] < 1e-4 < 9e-4 < max(rates) and rates[-1] < 1e-7
 
 
+@pytest.mark.parametrize("given", [{}, {"max_epoch": 250}])
+@pytest.mark.parametrize("shapes", [400, 700, 2000, 9840, 10**7])
+def test_the_fast_recipe_ends_on_just_enough_whole_clouds_to_settle_batch_norm(shapes, given):
+    fast = for_set("fast", given, shapes)
+    late_epochs = sum(fast.points_in(epoch) == fast.num_point for epoch in range(fast.max_epoch))
+    assert 1900 <= late_epochs * shapes <= 2000 + shapes
+
+
 def test_a_run_under_way_keeps_its_recipe_as_it_was():
     old = {**vars(for_set("fast", {}, 9840)), "early_points": 256, "max_epoch": 24, "seed": 5}
     del old["late_share"]
@@ -123,6 +131,10 @@ def test_point_dropout_thins_the_first_points_and_brings_no_later_one_among_them
     firsts = augmented(point_dropout=0.9)[:, :16]
     assert (firsts[:, :, None] == CLOUDS[:, None, :16]).all(axis=-1).any(axis=-1).all()
     assert np.mean([len(np.unique(cloud, axis=0)) for cloud in firsts]) == pytest.approx(16 * 0.55, abs=1)
+    repeats = np.concatenate(
+        [np.unique(cloud, axis=0, return_counts=True)[1] for cloud in augmented(point_dropout=0.5)]
+    )
+    assert (repeats > 2).mean() < 0.03
 
 
 def test_the_model_remembers_how_unlabelled_shards_were_read(tmp_path):

@@ -3,7 +3,7 @@ import json
 
 import numpy as np
 import pytest
-from conftest import write_shards
+from conftest import ROOT, write_shards
 
 from pointnet_tf.cli import main
 from pointnet_tf.data.names import MODELNET40
@@ -14,6 +14,7 @@ from pointnet_tf.spec import ModelSpec
 from pointnet_tf.training import paper
 from pointnet_tf.training.run_folder import RunFolder
 from pointnet_tf.training.settings import for_set
+from utils import results_page
 
 
 def differences(folder, recipe="paper", epochs=250, shapes=9840, votes=1, digest="a", shards=(), **given):
@@ -88,3 +89,25 @@ def test_intervals_cover_the_truth():
         assert 0.92 < np.mean((low < value) & (value < high)) < 0.99
     all_right = Scores(np.zeros(10, int), np.zeros(10, int), 0, 1)
     assert all_right.accuracy_interval == pytest.approx((0.7225, 1), abs=1e-4)
+
+
+@pytest.mark.parametrize("section", results_page.SECTIONS)
+def test_the_results_page_says_what_the_committed_metrics_say(section):
+    assert section(results_page.read_runs()) in (ROOT / "docs/results.md").read_text(encoding="utf-8")
+
+
+def test_two_runs_are_compared_shape_by_shape():
+    def run(right):
+        return results_page.Run({"scores_by_votes": {"1": {"right": right}}}, [])
+
+    assert run("10" * 50).gain_over(run("10" * 50)) == "+0.0 ± 0.0"
+    assert run("10" * 50).gain_over(run("01" * 50)) == "+0.0 ± 19.6"
+    assert run("0" * 10 + "1" * 90).gain_over(run("1" * 100)) == "-10.0 ± 5.9"
+
+
+@pytest.mark.parametrize(("classes", "each", "chance"), [(3, 3, 0.75), (2, 10, 0.9), (10, 2, 0.85), (40, 20, 0.85)])
+def test_the_class_average_lies_in_its_interval_on_small_sets_too(classes, each, chance):
+    rng, labels = np.random.default_rng(0), np.repeat(np.arange(classes), each)
+    predictions = np.where(rng.random((600, len(labels))) < chance, labels, (labels + 1) % classes)
+    low, high = np.array([Scores(labels, row, 0.0, classes).class_accuracy_interval for row in predictions]).T
+    assert 0.935 < ((low <= chance) & (chance <= high)).mean() < 0.999

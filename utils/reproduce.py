@@ -3,7 +3,8 @@
     python -m utils.reproduce DATA_DIR RUNS_DIR [NAME...] [--record_only] [--original_curves CSV]
 
 Without names it runs them all. Each trains in RUNS_DIR/NAME, so the same command again resumes. Its metrics and scores
-go to docs/results/NAME.json, and the page is written from all the files there.
+go to docs/results/NAME.json, and the page is written from all the files there. The name `times` compares the recipes'
+lengths, and wants an idle machine.
 """
 
 import argparse
@@ -12,16 +13,19 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
+
 from pointnet_tf import atomic
-from utils import results_page
+from utils import recipe_times, results_page
 from utils.processes import read_metrics
 from utils.results_page import ABLATIONS, RECORDS, SEEDS
 
 FAST = ["--recipe=fast", "--eval_every=4"]
+SHORT = [*FAST, "--max_epoch=16"]
 EXPERIMENTS = {
     **{f"fast_seed{seed}": [*FAST, f"--seed={seed}"] for seed in SEEDS},
-    "fast_quarter_turns": [*FAST, "--rotation=quarter"],
-    **{name: [*FAST, *ablation.flags] for name, ablation in ABLATIONS.items() if ablation.flags},
+    **{name: [*SHORT, *ablation.flags] for name, ablation in ABLATIONS.items()},
+    "quarter_turns": [*SHORT, "--rotation=quarter"],
     "paper": ["--recipe=paper"],
 }
 
@@ -40,6 +44,8 @@ def record(name: str, data_dir: Path, run: Path) -> None:
         command("evaluate", f"--data_dir={data_dir}", f"--model_path={run}", *flags)
         scores[votes] = json.loads((dump / "metrics.json").read_bytes())
         del scores[votes]["protocol"], scores[votes]["class_names"]
+        predicted, true = np.loadtxt(dump / "pred_label.txt", int, delimiter=",", ndmin=2).T
+        scores[votes]["right"] = "".join(np.where(predicted == true, "1", "0"))  # by shape, to compare runs in pairs
     del config["data_dir"], config["data"]["class_names"]
     atomic.write_json(RECORDS / f"{name}.json", {**config, "flags": EXPERIMENTS[name], "scores_by_votes": scores})
     atomic.write_text(RECORDS / f"{name}.jsonl", (run / "metrics.jsonl").read_text(encoding="utf-8"))
@@ -49,19 +55,22 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("data_dir", type=Path)
     parser.add_argument("runs_dir", type=Path)
-    parser.add_argument("names", nargs="*", default=list(EXPERIMENTS), help=", ".join(EXPERIMENTS))
+    known = [*EXPERIMENTS, "times"]
+    parser.add_argument("names", nargs="*", default=known, help=", ".join(known))
     parser.add_argument("--record_only", action="store_true", help="record the runs as far as they are")
     parser.add_argument("--original_curves", type=Path, help="columns epochs_done, and X_accuracy for each run X")
     options = parser.parse_args()
-    if unknown := set(options.names) - set(EXPERIMENTS):
-        parser.error(f"no experiment {min(unknown)}; there are {', '.join(EXPERIMENTS)}")
-    for name in options.names:
+    if unknown := set(options.names) - set(known):
+        parser.error(f"no experiment {min(unknown)}; there are {', '.join(known)}")
+    for name in filter(EXPERIMENTS.__contains__, options.names):
         run = options.runs_dir / name
         if not options.record_only:
             command("train", f"--data_dir={options.data_dir}", f"--log_dir={run}", *EXPERIMENTS[name])
         if (run / "model.keras").exists():
             record(name, options.data_dir, run)
             results_page.write(options.original_curves)
+    if "times" in options.names and not options.record_only:  # last, as this process then holds any GPU
+        recipe_times.write(options.data_dir, options.runs_dir)
 
 
 if __name__ == "__main__":

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pointnet_tf.plots.canvas import BLUE, GREY, picture
+from pointnet_tf.scores import Z
 from pointnet_tf.training import paper
 from utils import report
 
@@ -28,7 +29,7 @@ ABLATIONS = {  # the paper's Table 5
     "input_transform": Ablation("input", 87.9, ("--nofeature_transform",)),
     "feature_transform": Ablation("feature", 86.9, ("--noinput_transform", "--reg_weight=0")),
     "feature_penalty": Ablation("feature, with the penalty", 87.4, ("--noinput_transform",)),
-    "fast_seed0": Ablation("both", 89.2, ()),
+    "both_transforms": Ablation("both", 89.2, ()),
 }
 
 
@@ -48,6 +49,12 @@ class Run:
             *100 * np.array([scores["accuracy"], *scores["accuracy_interval"]])
         )
         return [epochs, accuracy, f"{100 * scores['class_accuracy']:.1f}"]
+
+    def gain_over(self, other: "Run") -> str:
+        """In points of accuracy, with a 95% interval from the shapes on which the two differ."""
+        ours, theirs = (np.array(list(run.scores["1"]["right"]), int) for run in (self, other))
+        gains = 100 * (ours - theirs)
+        return f"{gains.mean():+.1f} ± {Z * gains.std() / len(gains) ** 0.5:.1f}"
 
     def curve(self) -> np.ndarray:
         """[2, points]: epochs done, and test accuracy in percent."""
@@ -76,7 +83,7 @@ def recipes(runs: Mapping[str, Run]) -> str:
         ]
     ]
     for name, run in sorted(runs.items(), key=lambda item: item[0] != "paper"):
-        if not (name in ABLATIONS and ABLATIONS[name].flags):
+        if name not in (*ABLATIONS, "quarter_turns"):
             title = f"`{' '.join(run.record['flags']).replace('=', ' ')}`"
             rows += [[title + ("" if votes == "1" else f", {votes} votes"), *run.cells(votes)] for votes in run.scores]
     if len(seeds := [runs[name].scores["1"] for seed in SEEDS if (name := f"fast_seed{seed}") in runs]) > 1:
@@ -86,12 +93,21 @@ def recipes(runs: Mapping[str, Run]) -> str:
 
 
 def transforms(runs: Mapping[str, Run]) -> str:
-    rows = [
-        [ablation.title, *(runs[name].cells() if name in runs else ["not run", "", ""]), ablation.published]
-        for name, ablation in ABLATIONS.items()
-    ]
-    header = ["T-Nets", "epochs", "accuracy (95% interval)", "class average", "the paper, on the official points"]
-    return report.table(header, rows)
+    rows, plain = [], runs.get("no_transform")
+    for name, ablation in ABLATIONS.items():
+        run = runs.get(name)
+        gain = run.gain_over(plain) if run and plain and run is not plain else ""
+        rows.append([ablation.title, *(run.cells() if run else ["not run", "", ""]), gain, ablation.published])
+    header = ["T-Nets", "epochs", "accuracy (95% interval)", "class average", "gain over none"]
+    return report.table([*header, "the paper, on the official points"], rows)
+
+
+def turns(runs: Mapping[str, Run]) -> str:
+    usual, quarter = runs.get("both_transforms"), runs.get("quarter_turns")
+    if not (usual and quarter):
+        return "Not run."
+    rows = [["`up`", *usual.cells(), ""], ["`quarter`", *quarter.cells(), quarter.gain_over(usual)]]
+    return report.table(["`--rotation`", "epochs", "accuracy (95% interval)", "class average", "gain"], rows)
 
 
 def classes(runs: Mapping[str, Run]) -> str:
@@ -125,8 +141,11 @@ def draw_curves(runs: Mapping[str, Run], original_curves: Path | None) -> None:
         axes.legend(loc="lower right")
 
 
+SECTIONS = (recipes, transforms, turns, classes)
+
+
 def write(original_curves: Path | None) -> None:
     runs = read_runs()
-    for section in (recipes, transforms, classes):
+    for section in SECTIONS:
         report.publish("results.md", section.__name__, section(runs))
     draw_curves(runs, original_curves)

@@ -1,7 +1,8 @@
 """usage: pointnet-tf train [flags]
 
 Trains PointNet on the shards in --data_dir, and writes the run to --log_dir.
-The same command again resumes it, and a higher --max_epoch continues it."""
+The same command again resumes it, and a higher --max_epoch continues it.
+The defaults are those of --recipe paper. With fast, --max_epoch and --late_share follow the size of the set."""
 
 import dataclasses
 import shlex
@@ -37,6 +38,7 @@ def define(flags: FlagValues) -> None:
     absl_flags.DEFINE_enum("distribute", "none", ["none", "mirrored", "multi_worker"], text, flag_values=flags)
     for field in dataclasses.fields(Settings):
         name, default, text = field.name, typing.cast(typing.Any, field.default), field.metadata["help"]
+        text += "".join(f" --recipe {recipe}: {values[name]}." for recipe, values in RECIPES.items() if name in values)
         if field.metadata["choices"]:
             absl_flags.DEFINE_enum(name, default, field.metadata["choices"], text, flag_values=flags)
         else:

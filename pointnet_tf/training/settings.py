@@ -82,7 +82,9 @@ class Settings:
     precision: str = _setting(
         "float32", "Of the layers' products.", choices=("float32", "mixed_bfloat16", "mixed_float16")
     )
-    init_from: str | None = _setting(None, "Start from this model (as --model_path); a new head if the classes differ.")
+    init_from: str | None = _setting(
+        None, "Start from this run folder or model, or `bundled`; a new head if the classes differ."
+    )
     seed: int = _setting(0, "Decides the initial weights, the order, the augmentation and the split.", high=2**32 - 1)
 
     def __post_init__(self) -> None:
@@ -134,7 +136,7 @@ RECIPES: dict[str, dict[str, Any]] = {
         "label_smoothing": 0.2,
         "bn_decay": 0.9,
         "early_points": 128,
-        "late_share": 0.04,
+        "keep_prob": 0.9,
         "mirror": True,
         "scale": 1.2,
         "shift": 0.05,
@@ -143,7 +145,15 @@ RECIPES: dict[str, dict[str, Any]] = {
 }
 # The rotations deal out the four poses at random. T-Nets would triple the cost of a cloud that is already turned.
 _INVARIANT = {"rotation": "so3", "input_transform": False, "feature_transform": False}
-_FAST_EPOCHS, _FAST_SHAPES_SEEN, _FAST_MOST_EPOCHS = 48, 48_000, 120
+
+
+def _fast_lengths(shapes: int, epochs: int | None) -> dict[str, Any]:
+    """A small set gets more epochs, because each is few steps.
+
+    The epochs on whole clouds are dear, and mainly settle batch norm's statistics. About 2,000 shapes do that.
+    """
+    epochs = epochs or min(max(64, 48_000 // shapes), 120)
+    return {"max_epoch": epochs, "late_share": min(2000 / (shapes * epochs), 0.04)}
 
 
 def for_set(
@@ -153,9 +163,7 @@ def for_set(
 
     A run that is under way keeps the recipe's settings as it `started_with` them, since releases tune the recipes.
     """
-    values = dict(RECIPES[recipe])
-    if recipe == "fast":  # a small set needs more epochs, because each is few steps
-        values["max_epoch"] = min(max(_FAST_EPOCHS, _FAST_SHAPES_SEEN // shapes), _FAST_MOST_EPOCHS)
+    values = RECIPES[recipe] | (_fast_lengths(shapes, given.get("max_epoch")) if recipe == "fast" else {})
     if started_with:
         values = {name: started_with[name] for name in values if name in started_with}
     decay_step = max(1, round(MODELNET40_DECAY_STEP * shapes / MODELNET40_SHAPES))
