@@ -85,7 +85,7 @@ class Results:
 
     def draw_mistakes(self, folder: Path, store: CloudStore) -> None:
         """Three views of each wrong shape, upright, named by its place in the split."""
-        for index in np.flatnonzero(self.scores.labels != self.scores.predictions):
+        for index in self.scores.mistakes:
             true, predicted = self.names[self.scores.labels[index]], self.names[self.scores.predictions[index]]
             safe = [re.sub(r'[\x00-\x1f/\\:*?"<>|]', "_", name)[:25] for name in (true, predicted)]
             xyz = store.read(np.array([index]))[0, :, :3]

@@ -37,6 +37,11 @@ class Scores:
         return float(np.mean([accuracy for accuracy, _ in self.by_class.values()]))
 
     @property
+    def mistakes(self) -> np.ndarray:
+        """The indices of the shapes that were named wrongly."""
+        return np.flatnonzero(self.labels != self.predictions)
+
+    @property
     def accuracy_interval(self) -> tuple[float, float]:
         """Wilson's 95% interval. It covers the choice of test shapes, and not that of the training seed."""
         count, share = len(self.labels), self.accuracy

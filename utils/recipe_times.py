@@ -5,7 +5,6 @@ each size, and those times are multiplied up.
 """
 
 import itertools
-import os
 import time
 from collections import Counter
 from collections.abc import Iterator
@@ -14,6 +13,7 @@ from pathlib import Path
 
 import numpy as np
 
+from pointnet_tf.cli import runtime
 from pointnet_tf.training.plan import Plan, make_plan
 from pointnet_tf.training.run_folder import RunFolder
 from pointnet_tf.training.settings import RECIPES
@@ -42,7 +42,7 @@ def _seconds_a_run(plan: Plan) -> Iterator[float]:
 
 
 def write(data_dir: Path, runs_dir: Path) -> None:
-    os.environ.setdefault("TF_CPU_ALLOCATOR_USE_BFC", "true")  # as in `train`
+    runtime.keep_memory()
     with ExitStack() as stack:
         plans = [stack.enter_context(closing(make_plan(data_dir, RunFolder(runs_dir), name, {}))) for name in RECIPES]
         rounds = np.array(list(itertools.islice(zip(*map(_seconds_a_run, plans), strict=True), 1, _ROUNDS + 1)))

@@ -13,9 +13,11 @@ from pointnet_tf.plots.canvas import BLUE, GREY, picture
 from pointnet_tf.scores import Z
 from pointnet_tf.training import paper
 from utils import report
+from utils.processes import read_json_lines
 
 RECORDS = report.DOCS / "results"
 SEEDS = range(3)
+CELLS = ("epochs", "accuracy (95% interval)", "class average")  # the headings of `Run.cells`
 
 
 class Ablation(NamedTuple):
@@ -66,8 +68,7 @@ def read_runs() -> dict[str, Run]:
     """Refuses a mixture of copies of the data, whose scores cannot be compared."""
     runs = {}
     for path in sorted(RECORDS.glob("*.json")):
-        lines = path.with_suffix(".jsonl").read_bytes().splitlines()
-        runs[path.stem] = Run(json.loads(path.read_bytes()), [json.loads(line) for line in lines])
+        runs[path.stem] = Run(json.loads(path.read_bytes()), read_json_lines(path.with_suffix(".jsonl")))
     if len({run.record["data"]["eval_sha256"] for run in runs.values()}) > 1:
         raise SystemExit(f"{RECORDS} has runs on different copies of ModelNet40. Delete those of the other copy.")
     return runs
@@ -89,7 +90,7 @@ def recipes(runs: Mapping[str, Run]) -> str:
     if len(seeds := [runs[name].scores["1"] for seed in SEEDS if (name := f"fast_seed{seed}") in runs]) > 1:
         means = (np.mean([scores[key] for scores in seeds]) for key in ("accuracy", "class_accuracy"))
         rows.append([f"**`fast`, the mean of {len(seeds)} seeds**", "", *(f"**{100 * mean:.1f}**" for mean in means)])
-    return report.table(["run", "epochs", "accuracy (95% interval)", "class average"], rows)
+    return report.table(["run", *CELLS], rows)
 
 
 def transforms(runs: Mapping[str, Run]) -> str:
@@ -98,7 +99,7 @@ def transforms(runs: Mapping[str, Run]) -> str:
         run = runs.get(name)
         gain = run.gain_over(plain) if run and plain and run is not plain else ""
         rows.append([ablation.title, *(run.cells() if run else ["not run", "", ""]), gain, ablation.published])
-    header = ["T-Nets", "epochs", "accuracy (95% interval)", "class average", "gain over none"]
+    header = ["T-Nets", *CELLS, "gain over none"]
     return report.table([*header, "the paper, on the official points"], rows)
 
 
@@ -107,7 +108,7 @@ def turns(runs: Mapping[str, Run]) -> str:
     if not (usual and quarter):
         return "Not run."
     rows = [["`up`", *usual.cells(), ""], ["`quarter`", *quarter.cells(), quarter.gain_over(usual)]]
-    return report.table(["`--rotation`", "epochs", "accuracy (95% interval)", "class average", "gain"], rows)
+    return report.table(["`--rotation`", *CELLS, "gain"], rows)
 
 
 def classes(runs: Mapping[str, Run]) -> str:

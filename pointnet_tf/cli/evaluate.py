@@ -98,5 +98,5 @@ def run(flags: FlagValues, arguments: Sequence[str]) -> None:
         results.write(folder, log)
         if flags.visu:
             results.draw_mistakes(folder, store)
-        pictures = f", with {(scores.labels != scores.predictions).sum()} wrong shape(s) drawn" if flags.visu else ""
+        pictures = f", with {len(scores.mistakes)} wrong shape(s) drawn" if flags.visu else ""
         print(f"Results written to {folder}{pictures}.", file=sys.stderr)

@@ -25,5 +25,9 @@ def configure(flags: FlagValues, several: bool = False) -> None:
             names = [name for index in chosen for name in visible.split(",")[index : index + 1]]
         os.environ["CUDA_VISIBLE_DEVICES"] = ",".join(names)
     os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
-    # Otherwise each step's working memory goes back to the system, and is faulted in again a page at a time.
+    keep_memory()
+
+
+def keep_memory() -> None:
+    """Otherwise each step's working memory goes back to the system, and is faulted in again a page at a time."""
     os.environ.setdefault("TF_CPU_ALLOCATOR_USE_BFC", "true")
