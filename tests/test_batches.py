@@ -73,12 +73,32 @@ def test_the_fast_recipe_scales_and_yields_to_flags():
 @pytest.mark.parametrize(
     ("shapes", "epochs"), [(2, 120), (400, 120), (401, 119), (600, 80), (750, 64), (9840, 64), (10**7, 64)]
 )
-def test_best_is_fast_three_times_over_and_steps_on_fewer_points_than_the_paper(shapes, epochs):
+def test_best_is_fast_three_times_over_with_a_finish_and_on_fewer_points_than_the_paper(shapes, epochs):
     paper, fast, best = (for_set(name, {}, shapes) for name in ("paper", "fast", "best"))
     assert (paper.max_epoch, fast.max_epoch) == (250, epochs)
     assert best.max_epoch // 3 == epochs
-    assert best == for_set("fast", {"max_epoch": best.max_epoch}, shapes)
-    assert sum(map(best.points_in, range(best.max_epoch))) < paper.max_epoch * paper.num_point / 4
+    finish = {"finish_share": 0.3, "finish_points": 384, "finish_rotation": "quarter"}
+    assert best == for_set("fast", {"max_epoch": best.max_epoch, **finish}, shapes)
+    assert sum(map(best.points_in, range(best.max_epoch))) < paper.max_epoch * paper.num_point / 2
+
+
+@pytest.mark.parametrize(
+    ("given", "phases"),
+    [
+        ({}, [(128, "up", 134), (384, "quarter", 57), (1024, "quarter", 1)]),
+        ({"finish_share": 0}, [(128, "up", 191), (1024, "up", 1)]),
+        ({"rotation": "up"}, [(128, "up", 134), (384, "up", 57), (1024, "up", 1)]),
+        ({"rotation_invariant": True}, [(128, "so3", 134), (384, "so3", 57), (1024, "so3", 1)]),
+        ({"rotation": "so3", "finish_rotation": "up"}, [(128, "so3", 134), (384, "up", 57), (1024, "up", 1)]),
+        ({"early_points": 512}, [(512, "up", 134), (512, "quarter", 57), (1024, "quarter", 1)]),
+        ({"early_points": 0}, [(1024, "up", 134), (1024, "quarter", 58)]),
+        ({"num_point": 256}, [(128, "up", 134), (256, "quarter", 58)]),
+    ],
+)
+def test_bests_finish_yields_to_flags_and_never_has_fewer_points(given, phases):
+    best = for_set("best", given, 9840)
+    by_epoch = [(best.points_in(epoch), best.augmentation_in(epoch).rotation) for epoch in range(best.max_epoch)]
+    assert by_epoch == [(points, rotation) for points, rotation, epochs in phases for _ in range(epochs)]
 
 
 @pytest.mark.parametrize("given", [{}, {"max_epoch": 250}])
@@ -107,6 +127,8 @@ def test_a_run_under_way_keeps_its_recipe_as_it_was():
     resumed = for_set("fast", {}, 9840, old)
     assert (resumed.early_points, resumed.max_epoch, resumed.late_share, resumed.seed) == (256, 24, 0.1, 0)
     assert for_set("fast", {"max_epoch": 30}, 9840, old).max_epoch == 30
+    without_finish = {name: value for name, value in vars(for_set("best", {}, 9840)).items() if "finish" not in name}
+    assert for_set("best", {}, 9840, without_finish) == for_set("fast", {"max_epoch": 192}, 9840)
 
 
 @pytest.mark.parametrize("count", [1, 8, 16, 63])

@@ -4,6 +4,7 @@ import shutil
 import signal
 import subprocess
 import sys
+from contextlib import closing
 
 import keras
 import numpy as np
@@ -14,6 +15,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from pointnet_tf import get_model
 from pointnet_tf.cli import main
 from pointnet_tf.loading import read_model
+from pointnet_tf.training.plan import make_plan
 from pointnet_tf.training.run_folder import RunFolder
 from pointnet_tf.training.settings import Settings
 from pointnet_tf.training.step import Step, cross_entropy, make_optimizer
@@ -188,3 +190,22 @@ def test_the_time_left_counts_larger_late_clouds_and_no_compiling(train_flags, t
     assert [float(note) if note else None for note in notes] == pytest.approx(
         [None, seconds[1] * (1 + 32 / 8), seconds[2] * 32 / 8, None]
     )
+
+
+def test_the_finish_reaches_the_steps(shards, train_flags, tmp_path, monkeypatch):
+    seen = []
+
+    def watch(_step, clouds, _labels, _rate, count):
+        seen.append((count, np.isin(clouds[0, :, 0], stored_x).all()))
+        return 1.0, 0
+
+    flags = ["--model=pointnet_cls_basic", "--max_epoch=4", "--eval_every=4", "--jitter=0", "--early_points=4"]
+    finish = ["--finish_share=0.5", "--finish_points=8", "--finish_rotation=none"]
+    with closing(make_plan(shards, RunFolder(tmp_path), "paper", {"num_point": 32, "batch_size": 8})) as plan:
+        stored_x = plan.batches.store.read(plan.batches.indices)[..., 0]
+    monkeypatch.setattr(Step, "__call__", watch)
+    monkeypatch.setattr("pointnet_tf.training.loop.Trainer._export", lambda _: None)
+    assert main(["train", *train_flags, f"--log_dir={tmp_path}", *flags, *finish]) == 0
+    assert seen == [
+        epoch for epoch in [(4, False), (4, False), (8, True), (32, True)] for _ in range(len(plan.batches))
+    ]

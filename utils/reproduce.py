@@ -12,12 +12,13 @@ import json
 import subprocess
 import sys
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from pointnet_tf import atomic
 from utils import recipe_times, results_page
-from utils.results_page import ABLATIONS, FAST_SEEDS, RECORDS
+from utils.results_page import ABLATIONS, FAST_SEEDS, RECORDS, TURNED
 
 FAST = ["--recipe=fast", "--eval_every=4"]
 SHORT = [*FAST, "--max_epoch=16"]
@@ -34,17 +35,22 @@ def command(*words: object) -> None:
     subprocess.run([sys.executable, "-m", "pointnet_tf", *map(str, words)], check=True)
 
 
+def score(data_dir: Path, run: Path, dump_name: str, flag: str) -> dict[str, Any]:
+    dump = run / dump_name
+    command("evaluate", f"--data_dir={data_dir}", f"--model_path={run}", "--batch_size=32", f"--dump_dir={dump}", flag)
+    scores = json.loads((dump / "metrics.json").read_bytes())
+    del scores["protocol"], scores["class_names"]
+    predicted, true = np.loadtxt(dump / "pred_label.txt", int, delimiter=",", ndmin=2).T
+    return {**scores, "right": "".join(np.where(predicted == true, "1", "0"))}  # by shape, to compare runs in pairs
+
+
 def record(name: str, data_dir: Path, run: Path) -> None:
     """Scores the last finished epoch. The record has no paths, so that it can be published."""
-    config, scores = json.loads((run / "config.json").read_bytes()), {}
-    for votes in (1, 12) if name == "paper" else (1,):
-        dump = run / f"votes_{votes}"
-        flags = [f"--num_votes={votes}", "--batch_size=32", f"--dump_dir={dump}"]
-        command("evaluate", f"--data_dir={data_dir}", f"--model_path={run}", *flags)
-        scores[votes] = json.loads((dump / "metrics.json").read_bytes())
-        del scores[votes]["protocol"], scores[votes]["class_names"]
-        predicted, true = np.loadtxt(dump / "pred_label.txt", int, delimiter=",", ndmin=2).T
-        scores[votes]["right"] = "".join(np.where(predicted == true, "1", "0"))  # by shape, to compare runs in pairs
+    config = json.loads((run / "config.json").read_bytes())
+    votes = (1, 12) if name == "paper" else (1,)
+    scores = {count: score(data_dir, run, f"votes_{count}", f"--num_votes={count}") for count in votes}
+    if name in TURNED:
+        config["turned_accuracy"] = score(data_dir, run, "turned", "--rotation=up")["accuracy"]
     del config["data_dir"], config["data"]["class_names"]
     atomic.write_json(RECORDS / f"{name}.json", {**config, "flags": EXPERIMENTS[name], "scores_by_votes": scores})
     atomic.write_text(RECORDS / f"{name}.jsonl", (run / "metrics.jsonl").read_text(encoding="utf-8"))

@@ -17,6 +17,7 @@ from utils.processes import read_json_lines
 
 RECORDS = report.DOCS / "results"
 FAST_SEEDS = {f"fast_seed{seed}": seed for seed in range(3)}
+TURNED = ("paper", "best")  # also scored on turned shapes
 CELLS = ("epochs", "accuracy (95% interval)", "class average")  # the headings of `Run.cells`
 
 
@@ -108,6 +109,16 @@ def turns(runs: Mapping[str, Run]) -> str:
     return report.table(["`--rotation`", *CELLS, "gain"], rows)
 
 
+def turned(runs: Mapping[str, Run]) -> str:
+    scores = {
+        name: (run.scores["1"]["accuracy"], run.record["turned_accuracy"])
+        for name in TURNED
+        if (run := runs.get(name)) and "turned_accuracy" in run.record
+    }
+    rows = [[f"`{name}`", *(f"{100 * score:.1f}" for score in pair)] for name, pair in scores.items()]
+    return report.table(["recipe", "as stored", "turned"], rows)
+
+
 def classes(runs: Mapping[str, Run]) -> str:
     columns = {
         f"{name}, {len(runs[name].metrics)} epochs, {votes} vote(s)": scores["per_class"]
@@ -139,7 +150,7 @@ def draw_curves(runs: Mapping[str, Run], original_curves: Path | None) -> None:
         axes.legend(loc="lower right")
 
 
-SECTIONS = (recipes, transforms, turns, classes)
+SECTIONS = (recipes, transforms, turns, turned, classes)
 
 
 def write(original_curves: Path | None) -> None:

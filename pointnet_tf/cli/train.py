@@ -31,7 +31,7 @@ _DEFINE = {
 def define(flags: FlagValues) -> None:
     common.data_dir(flags, "The shards to train on.")
     absl_flags.DEFINE_string("log_dir", "log", "The run folder.", flag_values=flags)
-    text = "paper: the original's setup. fast: a short, tuned one. best: fast with 3 times the epochs. Flags override."
+    text = "paper: the original's setup. fast: a short, tuned one. best: a longer one. Flags override them."
     absl_flags.DEFINE_enum("recipe", "paper", list(RECIPES), text, flag_values=flags)
     common.overwrite(flags, "Discard the run in --log_dir and start again.")
     runtime.define(flags, "With --distribute: a list such as 0,1, and all of them unless given.")

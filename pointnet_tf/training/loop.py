@@ -116,7 +116,7 @@ class Trainer:
         )
 
     def _train_epoch(self, points: int, bar: tqdm) -> None:
-        progress, batches = self.progress, self.plan.batches
+        progress, batches = self.progress, self.plan.batches_in(self.progress.epoch)
         started = time.perf_counter() - progress.seconds
         for clouds, labels in batches.epoch(progress.epoch, points, progress.steps, self.team.share(batches.size)):
             self._check_stop()

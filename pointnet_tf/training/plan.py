@@ -45,6 +45,9 @@ class Plan:
     def eval_split(self) -> str:
         return "validation" if self.settings.val_fraction else "test"
 
+    def batches_in(self, epoch: int) -> Batches:
+        return dataclasses.replace(self.batches, augmentation=self.settings.augmentation_in(epoch))
+
     def config(self) -> dict[str, Any]:
         """What config.json records. A run is resumed only with the same `settings` and `data`."""
         return {

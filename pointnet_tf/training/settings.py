@@ -45,6 +45,11 @@ class Settings:
     bn_decay: float | None = _setting(None, "A fixed decay for batch norm. Unless given: from 0.5 up to 0.99.", high=1)
     early_points: int = _setting(0, "Train and score on only this many points a shape at first. 0: on all of them.")
     late_share: float = _setting(0.1, "The share of the epochs, at the end, that --early_points leaves whole.", high=1)
+    finish_share: float = _setting(0.0, "The share of the epochs, at the end, that are the finish.", high=1)
+    finish_points: int = _setting(0, "Raise --early_points to this in the finish; see --finish_share.")
+    finish_rotation: str | None = _setting(
+        None, "Replaces --rotation in the finish. A recipe's is dropped if you choose a rotation.", choices=ROTATIONS
+    )
     eval_every: int = _setting(1, "Score every this many epochs, and the last.", low=1)
 
     rotation_invariant: bool = _setting(
@@ -110,10 +115,13 @@ class Settings:
     def unused(self) -> dict[str, str]:
         """The settings that the others leave without effect, and why."""
         optimizer, cosine = f"with --optimizer {self.optimizer}", "with --schedule cosine"
+        finish_needs = "--early_points" if self.finish_share else "--finish_share"
         cases = {
             "momentum": (self.optimizer != "momentum", optimizer),
             "weight_decay": (self.optimizer != "adamw", optimizer),
             "late_share": (not self.early_points, "without --early_points"),
+            "finish_points": (not self.finish_share or not self.early_points, f"without {finish_needs}"),
+            "finish_rotation": (not self.finish_share, "without --finish_share"),
             "decay_rate": (self.schedule == "cosine", cosine),
             "decay_step": (self.schedule == "cosine" and self.bn_decay is not None, f"{cosine} and a fixed --bn_decay"),
         }
@@ -121,9 +129,18 @@ class Settings:
 
     def points_in(self, epoch: int) -> int:
         """How many points a shape has in training, in an epoch counted from 0."""
-        late_epochs = max(math.ceil(round(self.max_epoch * self.late_share, 6)), 1)
-        early = self.early_points and epoch < self.max_epoch - late_epochs
-        return min(self.early_points, self.num_point) if early else self.num_point
+        if not self.early_points or epoch == self.max_epoch - 1 or self._among_last(self.late_share, epoch):
+            return self.num_point
+        raised = self.finish_points if self._among_last(self.finish_share, epoch) else 0
+        return min(max(self.early_points, raised), self.num_point)
+
+    def augmentation_in(self, epoch: int) -> Augmentation:
+        if self.finish_rotation and self._among_last(self.finish_share, epoch):
+            return dataclasses.replace(self.augmentation, rotation=self.finish_rotation)
+        return self.augmentation
+
+    def _among_last(self, share: float, epoch: int) -> bool:
+        return epoch >= self.max_epoch - math.ceil(round(self.max_epoch * share, 6))
 
 
 @dataclass(frozen=True)
@@ -158,7 +175,8 @@ _TUNED = {
     "shift": 0.05,
     "jitter": 0.0,
 }
-RECIPES = {"paper": Recipe({}), "fast": Recipe(_TUNED, epochs=64), "best": Recipe(_TUNED, epochs=192)}
+_FINISH = {"finish_share": 0.3, "finish_points": 384, "finish_rotation": "quarter"}
+RECIPES = {"paper": Recipe({}), "fast": Recipe(_TUNED, epochs=64), "best": Recipe(_TUNED | _FINISH, epochs=192)}
 # The rotations deal out the four poses at random. T-Nets would triple the cost of a cloud that is already turned.
 _INVARIANT = {"rotation": "so3", "input_transform": False, "feature_transform": False}
 
@@ -175,4 +193,6 @@ def for_set(
         values = {name: started_with[name] for name in values if name in started_with}
     decay_step = max(1, round(MODELNET40_DECAY_STEP * shapes / MODELNET40_SHAPES))
     invariant = _INVARIANT if given.get("rotation_invariant") else {}
+    if invariant or "rotation" in given:
+        values.pop("finish_rotation", None)
     return Settings(**{"decay_step": decay_step, **values, **invariant, **given})
