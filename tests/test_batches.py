@@ -1,7 +1,9 @@
 """The store, the split, the order, the augmentation and the recipes: all that decides what a step sees."""
 
 import dataclasses
+import json
 from contextlib import closing
+from types import SimpleNamespace
 
 import h5py
 import numpy as np
@@ -15,7 +17,7 @@ from pointnet_tf.data.shards import open_dataset
 from pointnet_tf.data.store import CloudStore
 from pointnet_tf.errors import PointNetError
 from pointnet_tf.training.plan import make_plan
-from pointnet_tf.training.run_folder import RunFolder
+from pointnet_tf.training.run_folder import RunFolder, differences
 from pointnet_tf.training.schedules import learning_rate
 from pointnet_tf.training.settings import Settings, for_set
 
@@ -119,6 +121,37 @@ def test_best_does_not_take_over_a_fast_run_of_a_set_so_small_that_only_their_ep
     folder.admit(configs["fast"])
     with pytest.raises(PointNetError, match="--recipe was fast, now best"):
         folder.admit(configs["best"])
+
+
+@pytest.mark.parametrize(
+    ("recipe", "given", "idle"),
+    [
+        ("best", {}, ""),
+        ("best", {"finish_share": 0}, "share points rotation"),
+        ("best", {"rotation": "quarter", "finish_rotation": "quarter"}, "rotation"),
+        ("best", {"finish_points": 128}, "points"),
+        ("best", {"late_share": 0.3}, "points"),
+        ("best", {"early_points": 0}, "points"),
+        ("fast", {"finish_share": 0.3}, "share points rotation"),
+    ],
+)
+def test_a_finish_that_changes_nothing_is_named(recipe, given, idle):
+    unused = for_set(recipe, given, 9840).unused()
+    assert [name.removeprefix("finish_") for name in unused if "finish" in name] == idle.split()
+
+
+def test_a_run_older_than_a_flag_had_its_default_and_the_chief_tells_the_workers(tmp_path):
+    shards, folder = write_shards(tmp_path / "shards"), RunFolder(tmp_path / "log")
+    with closing(make_plan(shards, folder, "best", {"num_point": 32})) as plan:
+        old = json.loads(json.dumps(plan.config()))
+    old["settings"] = {name: value for name, value in old["settings"].items() if "finish" not in name}
+    old["settings"].update(keep_prob=0.5, scale=1.5)
+    assert "--finish_share was 0.0, now 0.3" in differences(old, plan.config())
+
+    team = SimpleNamespace(from_chief=lambda _own: json.dumps(old["settings"]).encode())
+    resumed = plan.as_the_chief_started(team, folder)
+    assert differences(old, resumed.config()) == []
+    assert (resumed.spec.keep_prob, resumed.batches_in(0).augmentation.scale) == (0.5, 1.5)
 
 
 def test_a_run_under_way_keeps_its_recipe_as_it_was():

@@ -71,6 +71,7 @@ def run(flags: FlagValues, arguments: Sequence[str]) -> int:
             from pointnet_tf.training.distributed import join
 
             team = join(flags.distribute)
+            plan = plan.as_the_chief_started(team, folder)
         plan.check_team(team)
         team.as_chief(lambda: held.enter_context(folder.locked()))
         team.as_chief(lambda: folder.admit(plan.config()))

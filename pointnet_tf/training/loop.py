@@ -82,6 +82,8 @@ class Trainer:
                 points = settings.points_in(epoch)
                 if points not in compiled and settings.early_points:
                     _note(f"Compiling, to train and score on {points} of each shape's {settings.num_point} points.")
+                if epoch and settings.augmentation_in(epoch) != settings.augmentation_in(epoch - 1):
+                    _note(f"From here on, --finish_rotation {settings.finish_rotation} replaces --rotation.")
                 self._train_epoch(points, bar)
                 self._finish_epoch()
                 summaries.add(self.progress.metrics[-1])

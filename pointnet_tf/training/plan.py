@@ -33,6 +33,7 @@ _INHERITED = (
 @dataclass(frozen=True)
 class Plan:
     recipe: str
+    given: Mapping[str, Any]  # the settings that the recipe does not decide
     settings: Settings
     spec: ModelSpec
     data_dir: Path
@@ -62,6 +63,13 @@ class Plan:
                 "eval_sha256": self.eval_store.digest,
             },
         }
+
+    def as_the_chief_started(self, team: Team, folder: RunFolder) -> "Plan":
+        """Only the chief's folder says what the recipe was when a run that is under way began."""
+        started_with = json.loads(team.from_chief(json.dumps(folder.resumed_settings(self.recipe)).encode()))
+        settings = for_set(self.recipe, self.given, len(self.batches.indices), started_with)
+        spec = dataclasses.replace(self.spec, **settings.fields_of(ModelSpec))
+        return dataclasses.replace(self, settings=settings, spec=spec)
 
     def check_team(self, team: Team) -> None:
         """Refuses, on every worker, a team that cannot carry this out together."""
@@ -103,7 +111,8 @@ def make_plan(data_dir: Path, folder: RunFolder, recipe: str, given: Mapping[str
         # What `prepare` did cannot be undone, and the model must meet files as it left them.
         "normalize": dataset.normalize if asked.normalize == "none" else asked.normalize,
     }
-    settings = for_set(recipe, {**inherited, **given, **from_data}, len(training), recorded)
+    given = {**inherited, **given, **from_data}
+    settings = for_set(recipe, given, len(training), recorded)
 
     columns = dataset.columns if dataset.channels else channels
     shard_up_axis = "y" if dataset.up_axis else from_data["up_axis"]
@@ -113,7 +122,7 @@ def make_plan(data_dir: Path, folder: RunFolder, recipe: str, given: Mapping[str
     size = min(settings.batch_size, len(training))
     batches = Batches(store, training, size, spec.channels, settings.augmentation, settings.seed)
     eval_indices = validation if asked.val_fraction else np.arange(len(eval_store))
-    return Plan(recipe, settings, spec, data_dir.absolute(), batches, eval_store, eval_indices, initial)
+    return Plan(recipe, given, settings, spec, data_dir.absolute(), batches, eval_store, eval_indices, initial)
 
 
 def _starting_point(

@@ -17,6 +17,7 @@ from pointnet_tf import atomic
 from pointnet_tf.errors import PointNetError
 from pointnet_tf.loading import MODEL_FILE
 from pointnet_tf.training.checkpoint import Checkpoint, Progress
+from pointnet_tf.training.settings import Settings
 
 FORMAT_VERSION = 1
 SUMMARY_FOLDERS = ("train", "test")
@@ -29,10 +30,11 @@ def differences(before: Mapping[str, Any], now: Mapping[str, Any], ignored: Sequ
     now = json.loads(json.dumps(now))
     if before.get("recipe", now["recipe"]) != now["recipe"]:
         return [f"--recipe was {before['recipe']}, now {now['recipe']}"]
+    earlier = {**vars(Settings()), **before["settings"]}  # a run that is older than a setting had its default
     settings = [
-        f"--{name} was {before['settings'].get(name)}, now {value}"
+        f"--{name} was {earlier[name]}, now {value}"
         for name, value in now["settings"].items()
-        if name not in ignored and before["settings"].get(name, value) != value
+        if name not in ignored and earlier[name] != value
     ]
     # Other settings, such as --num_point, change which data is read.
     return settings or [

@@ -45,10 +45,12 @@ class Settings:
     bn_decay: float | None = _setting(None, "A fixed decay for batch norm. Unless given: from 0.5 up to 0.99.", high=1)
     early_points: int = _setting(0, "Train and score on only this many points a shape at first. 0: on all of them.")
     late_share: float = _setting(0.1, "The share of the epochs, at the end, that --early_points leaves whole.", high=1)
-    finish_share: float = _setting(0.0, "The share of the epochs, at the end, that are the finish.", high=1)
-    finish_points: int = _setting(0, "Raise --early_points to this in the finish; see --finish_share.")
+    finish_share: float = _setting(
+        0.0, "The share of the epochs, at the end, that take --finish_points and --finish_rotation.", high=1
+    )
+    finish_points: int = _setting(0, "Raise --early_points to this for --finish_share, until --late_share begins.")
     finish_rotation: str | None = _setting(
-        None, "Replaces --rotation in the finish. A recipe's is dropped if you choose a rotation.", choices=ROTATIONS
+        None, "The rotation for --finish_share. Giving --rotation cancels the recipe's value.", choices=ROTATIONS
     )
     eval_every: int = _setting(1, "Score every this many epochs, and the last.", low=1)
 
@@ -115,13 +117,16 @@ class Settings:
     def unused(self) -> dict[str, str]:
         """The settings that the others leave without effect, and why."""
         optimizer, cosine = f"with --optimizer {self.optimizer}", "with --schedule cosine"
-        finish_needs = "--early_points" if self.finish_share else "--finish_share"
+        first, plain = self._first_of_last(self.finish_share), dataclasses.replace(self, finish_share=0)
+        same_points = self.points_in(first) == plain.points_in(first)
+        same_rotation = not self.finish_share or self.finish_rotation in (None, self.rotation)
         cases = {
             "momentum": (self.optimizer != "momentum", optimizer),
             "weight_decay": (self.optimizer != "adamw", optimizer),
             "late_share": (not self.early_points, "without --early_points"),
-            "finish_points": (not self.finish_share or not self.early_points, f"without {finish_needs}"),
-            "finish_rotation": (not self.finish_share, "without --finish_share"),
+            "finish_share": (same_points and same_rotation, "unless --finish_points or --finish_rotation has one"),
+            "finish_points": (same_points, "unless it raises --early_points in some epochs of --finish_share"),
+            "finish_rotation": (same_rotation, "unless it differs from --rotation, and there is a --finish_share"),
             "decay_rate": (self.schedule == "cosine", cosine),
             "decay_step": (self.schedule == "cosine" and self.bn_decay is not None, f"{cosine} and a fixed --bn_decay"),
         }
@@ -129,18 +134,19 @@ class Settings:
 
     def points_in(self, epoch: int) -> int:
         """How many points a shape has in training, in an epoch counted from 0."""
-        if not self.early_points or epoch == self.max_epoch - 1 or self._among_last(self.late_share, epoch):
+        if not self.early_points or epoch >= min(self._first_of_last(self.late_share), self.max_epoch - 1):
             return self.num_point
-        raised = self.finish_points if self._among_last(self.finish_share, epoch) else 0
+        raised = self.finish_points if epoch >= self._first_of_last(self.finish_share) else 0
         return min(max(self.early_points, raised), self.num_point)
 
     def augmentation_in(self, epoch: int) -> Augmentation:
-        if self.finish_rotation and self._among_last(self.finish_share, epoch):
+        if self.finish_rotation and epoch >= self._first_of_last(self.finish_share):
             return dataclasses.replace(self.augmentation, rotation=self.finish_rotation)
         return self.augmentation
 
-    def _among_last(self, share: float, epoch: int) -> bool:
-        return epoch >= self.max_epoch - math.ceil(round(self.max_epoch * share, 6))
+    def _first_of_last(self, share: float) -> int:
+        """The epoch at which that share of them is left."""
+        return self.max_epoch - math.ceil(round(self.max_epoch * share, 6))
 
 
 @dataclass(frozen=True)
