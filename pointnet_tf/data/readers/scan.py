@@ -21,6 +21,9 @@ class Scan:
     triangles: np.ndarray | None = None  # [T, 3] vertex indices
     degrees: bool = False  # x and y are longitude and latitude
     hint: str = ""  # how to get at a channel that is not in `channels`
+    up_axis: str | None = None  # where the format or the header defines one
+    units: tuple[float, float, float] | None = None  # metres in one stored x, y and z, where the file states them
+    flagged: np.ndarray | None = None  # [N] booleans: the points that the file itself marks as withheld or noise
 
     def __post_init__(self) -> None:
         check_count(len(self))
