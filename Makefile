@@ -6,7 +6,7 @@ BIN := $(VENV)/bin
 
 $(VENV)/.installed: requirements.txt pyproject.toml
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install --quiet --editable ".[dev,export]"
+	$(BIN)/pip install --quiet --editable ".[dev,export,formats]"
 	touch $@
 
 demo: $(VENV)/.installed

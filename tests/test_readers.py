@@ -10,7 +10,8 @@ import numpy as np
 import pytest
 from cloud_files import ply_header, values, write_and_read, write_every_format
 
-from pointnet_tf.data import clouds, sampling
+from pointnet_tf.data import clouds
+from pointnet_tf.geometry import sampling
 from pointnet_tf.data.readers import scan as scan_module
 from pointnet_tf.errors import PointNetError
 
@@ -100,7 +101,8 @@ def test_every_format_holds_the_same_points(tmp_path, rgb):
         scan = clouds.read_scan(path, () if rgb is None else ("xyz", "rgb"))
         np.testing.assert_allclose(values(scan), XYZ, atol=1e-6, err_msg=path.name)
         if rgb is not None:
-            np.testing.assert_allclose(values(scan, "rgb") / clouds.value_range(scan, "rgb")[1], RGB / 255)
+            scale = {".las": 257.0, ".laz": 257.0, ".obj": 1 / 255}.get(path.suffix, 1)
+            np.testing.assert_allclose(values(scan, "rgb"), RGB * scale)
 
 
 @pytest.mark.parametrize("blanks", [" ", " \t  "])
@@ -273,7 +275,7 @@ def test_size_limits(tmp_path, monkeypatch):
         ("a.ply", f"ply\nformat ascii 1.0\n{VERTEX}end_header\n1 2 3\n1 2\n", "line 9: expected 3 numbers, found 2"),
         ("a.ply", "ply\nformat ascii 1.0\nelement vertex 1\nproperty float u\nend_header\n1\n", "x, y and z"),
         ("a.las", "x y z", "LASF"),
-        ("a.e57", "x", r"\.ply \.pcd"),
+        ("a.fbx", "x", r"\.ply \.pcd"),
     ],
 )
 def test_errors_name_the_cause(read, name, content, message):

@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 
 from pointnet_tf import cli
-from pointnet_tf.data import clouds, sampling
+from pointnet_tf.data import clouds
+from pointnet_tf.geometry import sampling
 
 FORMATS = Path(__file__).resolve().parents[2] / "shared" / "data" / "formats"
 MANIFEST = FORMATS / "MANIFEST.tsv"

@@ -18,6 +18,9 @@ _READERS = {
     ".stl": "stl.read",
     ".las": "las.read",
     ".laz": "las.read",
+    ".e57": "e57.read",
+    ".ptx": "ptx.read",
+    ".glb": "glb.read",
     ".xyz": "table.read",
     ".xyzn": "table.read",
     ".xyzrgb": "table.read",
@@ -27,10 +30,14 @@ _READERS = {
     ".tsv": "table.read",
     ".asc": "table.read",
     ".npy": "arrays.read_npy",
-    ".npz": "arrays.read_npz",
+    ".npz": "npz.read",
+    ".h5": "hdf5.read",
+    ".hdf5": "hdf5.read",
+    ".mat": "mat.read",
     ".bin": "lidar_bin.read",
 }
 SUFFIXES = tuple(_READERS)
+_OPTIONAL = (".e57", ".glb", ".mat")  # their libraries are in the extra `formats`
 
 
 def read(file: IO[bytes], name: str, layout: Layout) -> Scan:
@@ -44,4 +51,10 @@ def read(file: IO[bytes], name: str, layout: Layout) -> Scan:
     check_size(size)
     reader = "lidar_bin.read_nuscenes" if name.lower().endswith(".pcd.bin") else _READERS[suffix]
     module, function = reader.split(".")
-    return getattr(importlib.import_module(f"{__name__}.{module}"), function)(file, layout)
+    try:
+        loaded = importlib.import_module(f"{__name__}.{module}")
+    except ImportError as error:
+        if suffix not in _OPTIONAL:
+            raise
+        raise PointNetError(f"reading {suffix} needs {error.name}: pip install 'pointnet-tf[formats]'") from None
+    return getattr(loaded, function)(file, layout)

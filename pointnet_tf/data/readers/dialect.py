@@ -1,95 +1,112 @@
 """Works out, from its first lines, how a table of points is written: separator, header and where the data starts."""
 
-import csv
 import re
 from collections import Counter
 from typing import NamedTuple
 
-from pointnet_tf.data.readers import fields, text
+from pointnet_tf.data.readers import names, text
+from pointnet_tf.data.readers.cells import is_number, line_error
 from pointnet_tf.errors import PointNetError
 
-# In order of preference. None is any run of blanks, and ", " keeps a bare comma free to be the decimal mark.
-_SEPARATORS = (";", "|", "\t", None, ", ", ",")
+# In order of preference. A blank is any run of blanks, and ", " keeps a bare comma free to be the decimal mark.
+_SEPARATORS = (";", "|", "\t", " ", ", ", ",")
 _SAMPLE_ROWS, _TITLE_ROWS = 40, 3
-_NEVER_X = ("time", "timestamp", "t", "gpstime", "frame", "label", "class", "intensity")
 _LONGEST_HEADER = 10_000
+_PROSE = re.compile(r"\s(of|by|the|from|with|for|and|in|on|at|is|-)\s|:\s|[.!]$", re.IGNORECASE)
 COMMENTS = ("#", "//", "%")
 
 
 class Dialect(NamedTuple):
-    separator: str | None
+    separator: str
     width: int  # cells a row
     numeric: list[int]  # the columns that hold numbers
-    names: list[str] | None  # one a cell, if the header names x, y and z
     start: int  # the index of the first line of data
-    promised: int | None  # by a count line
+    header: list[str] | None = None  # a name a cell
+    promised: int | None = None  # by a count line
 
 
-def split(line: str, separator: str | None) -> list[str]:
-    """The cells of a line; none for a comment or an empty row."""
+def content(line: str) -> str:
+    """A line without its comment; nothing for an empty row."""
     if line.lstrip().startswith(COMMENTS) or not line.strip(' \t\n,;|"\x1a\xa0'):
-        return []
-    return _cells(re.sub(r"\s#\s.*", "", line) if "#" in line else line, separator)
+        return ""
+    return (re.sub(r"\s#\s.*", "", line) if "#" in line else line).strip(" \n")
 
 
-def _cells(line: str, separator: str | None) -> list[str]:
-    if separator == ", " or (separator is None and '"' not in line):
-        cells = line.split(separator)
-    else:
-        line = " ".join(line.split()) if separator is None else line.rstrip("\n")
-        try:
-            cells = next(csv.reader([line], delimiter=separator or " ", skipinitialspace=True), [])
-        except csv.Error:  # a cell of more than 128 kB
-            cells = [line]
-    return [cell.strip() for cell in cells]
+def split(line: str, separator: str) -> list[str]:
+    """The cells of one of the first lines."""
+    pieces = re.findall(r'(?:"[^"]*"|\S)+', line)
+    if separator != " ":
+        mark = re.escape(separator)
+        pieces = re.findall(rf'( *"[^"]*" *|.*?){mark}', line + separator)
+    return [piece.strip().strip('"').strip() for piece in pieces]
 
 
-def _numeric(cells: list[str]) -> list[int]:
-    return [at for at, cell in enumerate(cells) if cell and cell[-1] != "," and text.number(cell) is not None]
+def count_line(line: str, width: int) -> int | None:
+    """The N of a line that says only N, or N and the width."""
+    count = re.fullmatch(rf'\s*"?(\d{{1,30}})"?([\s,;|]+{width})?[\s,;|]*', line)
+    return int(count[1]) if count else None
 
 
 def detect(head: text.Block) -> Dialect:
-    sample: list[tuple[int, str | None, list[str]]] = []
-    for at, line in enumerate(head.lines):
-        options = [(separator, split(line, separator)) for separator in _SEPARATORS if (separator or "") in line]
+    style = _find_rows(head)
+    # A title may have numbers where the data has them, but the data never starts above its header.
+    lines = head.lines[: style.start + _TITLE_ROWS]
+    headers = [(at, _header(line, style)) for at, line in enumerate(lines)]
+    at_header, header = next(((at, found) for at, found in headers if "xyz" in names.locate(found or [])), (-1, None))
+    if at_header >= style.start:
+        style = _find_rows(head, at_header + 1)
+    known, promised = header is not None, None
+    for at in range(at_header + 1, style.start):
+        line = content(head.lines[at])
+        if (count := count_line(line, style.width)) is not None:
+            promised = count
+        elif header and (with_units := _add_units(header, head.lines[at], style.separator)):
+            header = with_units
+        elif not known and sorted(names.locate(_words(line)).get("xyz", [])) in ([0, 1, 2], [1, 2, 3]):
+            cause = f"the header has {len(_words(line))} names, and the rows have {style.width} values"
+            raise line_error(head.first + at, cause)
+        elif _looks_like_data([cell for cell in split(line, style.separator) if cell], style.width):
+            return style._replace(start=at, header=header, promised=promised)  # parsing it will say what is wrong
+        elif not header:
+            header = headers[at][1]
+    first, *rest = (split(content(line), style.separator) for line in head.lines[style.start :][:_SAMPLE_ROWS])
+    return style._replace(start=style.start + _is_column_numbers(first, rest), header=header, promised=promised)
+
+
+def _find_rows(head: text.Block, start: int = 0) -> Dialect:
+    """The separator and width that most lines of numbers have, and the first such line."""
+    sample: list[tuple[int, str, list[str]]] = []
+    for at, line in enumerate(map(content, head.lines[start:]), start):
+        options = [(mark, split(line, mark)) for mark in _SEPARATORS if mark in line or mark == " "]
         # The separator that leaves the least text wins, so "1,5 2,5 3,5" and "1.5, 2.5, 3.5" both have three numbers.
-        options = [(separator, cells) for separator, cells in options if len(_numeric(cells)) >= 3]
-        if options:
+        if options := [(mark, cells) for mark, cells in options if len(_numeric(cells)) >= 3]:
             sample.append((at, *min(options, key=lambda option: _misfits(option[1]))))
         if len(sample) == _SAMPLE_ROWS:
             break
     if not sample:
         found = next(head.rows(), (0, ""))[1]
         raise PointNetError(f"has no line of three or more numbers near its top; it starts with {found[:60]!r}")
-
-    separator, width = Counter((separator, len(cells)) for _, separator, cells in reversed(sample)).most_common(1)[0][0]
-    rows = [(at, cells) for at, _, _ in sample if len(cells := split(head.lines[at], separator)) == width]
-    votes = Counter(column for _, cells in rows for column in _numeric(cells))
+    separator, width = Counter((mark, len(cells)) for _, mark, cells in reversed(sample)).most_common(1)[0][0]
+    rows = {at: cells for at, _, _ in sample if len(cells := split(content(head.lines[at]), separator)) == width}
+    votes = Counter(column for cells in rows.values() for column in _numeric(cells))
     numeric = [column for column in range(width) if 2 * votes[column] >= len(rows)]
-    # A title may have numbers where the data has them, but the data never starts above its header.
-    above = range(rows[min(len(rows) - 1, _TITLE_ROWS)][0])
-    header = next((at for at in above if _axes(_names(head.lines[at], separator, width, numeric)) == 3), -1)
-    rows = [(at, cells) for at, cells in rows if at > header]
-    start = rows[0][0]
-    if _is_column_numbers([cells for _, cells in rows]):
-        start += 1
     if len(numeric) < 3:
-        raise text.line_error(head.first + start, "from here on, no three columns hold numbers throughout")
-    if separator == "," and width >= 6 and _splits_fractions([cells for _, cells in rows]):
+        raise line_error(head.first + min(rows), "from here on, no three columns hold numbers throughout")
+    if separator == "," and width >= 6 and _splits_fractions(list(rows.values())):
         cause = "commas seem to be both the separator and the decimal mark; separate the columns with ; or a blank"
-        raise text.line_error(head.first + start, cause)
-    return Dialect(
-        separator,
-        width,
-        numeric,
-        *_read_preamble(head, range(max(header, 0), rows[0][0]), start, separator, width, numeric),
-    )
+        raise line_error(head.first + min(rows), cause)
+    if separator == ", " and not any("," in cell for cells in rows.values() for cell in cells):
+        separator = ","
+    return Dialect(separator, width, numeric, min(rows))
+
+
+def _numeric(cells: list[str]) -> list[int]:
+    return [at for at, cell in enumerate(cells) if cell and is_number(cell)]
 
 
 def _misfits(cells: list[str]) -> int:
     """How many cells are text with digits in it, as the pieces of a wrongly split row are."""
-    numeric = set(_numeric(cells))
-    return sum(at not in numeric and any(map(str.isdigit, cell)) for at, cell in enumerate(cells))
+    return sum(not is_number(cell) and any(map(str.isdigit, cell)) for cell in cells)
 
 
 def _splits_fractions(rows: list[list[str]]) -> bool:
@@ -100,72 +117,66 @@ def _splits_fractions(rows: list[list[str]]) -> bool:
     return "-0" in wholes or any(re.match(r"0\d", cell) for cell in fractions)
 
 
-def _is_column_numbers(rows: list[list[str]]) -> bool:
+def _is_column_numbers(first: list[str], rest: list[list[str]]) -> bool:
     """pandas heads unnamed columns with 0, 1, 2."""
-    first = [cell for cell in rows[0] if cell]
-    fractions = not all(cell.lstrip("-").isdecimal() for cells in rows[1:] for cell in cells if cell)
-    return first == [str(column) for column in range(len(first))] and (fractions or not rows[0][0])
-
-
-def _read_preamble(
-    head: text.Block, preamble: range, start: int, separator: str | None, width: int, numeric: list[int]
-) -> tuple[list[str] | None, int, int | None]:
-    """The names of the columns, the start of the data and the promised count, from the lines above it."""
-    names = count = None
-    for at in preamble:
-        line = head.lines[at]
-        cells = [cell for cell in split(line, separator) if cell]
-        if found := _names(line, separator, width, numeric):
-            names = found
-        elif names is None and cells and sorted(fields.locate(_words(line)).get("xyz", [])) in ([0, 1, 2], [1, 2, 3]):
-            cause = f"the header has {len(_words(line))} names, and the rows have {width} values"
-            raise text.line_error(head.first + at, cause)
-        elif (promised := count_line(cells[:1] if cells[1:] == [str(width)] else cells)) is not None:  # N, or N 3
-            count = promised
-        elif _looks_like_data(cells, width):
-            return names, at, count  # a damaged first row is not a title: parsing it will say what is wrong
-    return names, start, count
-
-
-def count_line(cells: list[str]) -> int | None:
-    cells = [cell for cell in cells if cell]
-    return int(cells[0]) if len(cells) == 1 and cells[0].isdecimal() and len(cells[0]) < 30 else None
+    filled = [cell for cell in first if cell]
+    fractions = any(re.search(r"\d[.,]\d", cell) for cells in rest for cell in cells)
+    return filled == [str(column) for column in range(len(filled))] and (fractions or not first[0])
 
 
 def _looks_like_data(cells: list[str], width: int) -> bool:
-    line, numbers = " ".join(cells), len(_numeric(cells))
+    """Whether a line above the regular rows is a damaged row, and not a title."""
+    line, numeric = " ".join(cells), _numeric(cells)
     if re.search(r"\d[:/]\d|\d\.\d+\.\d{4}$", line):  # a time or a date
         return False
-    fractions = len(re.findall(r"\d[.,]\d", line))
+    fractions, starts_a_row = len(re.findall(r"\w[.,]\d|\d[.,]\w", line)), len(cells) == width and 0 in numeric
     if re.search(r"[^\W\d]{3}", line):  # a word
-        return fractions >= 2 and numbers >= width - 1
-    return fractions >= 2 or numbers >= 2
+        return (fractions >= 2 and len(numeric) >= width - 1) or (fractions >= 1 and starts_a_row)
+    return fractions >= 2 or len(numeric) >= 2 or starts_a_row
 
 
 def _words(line: str) -> list[str]:
-    """A header's names, whatever separates them."""
-    return re.split(r"[\s,;|]+", line.strip())
+    """A header's names with their units, whatever separates them."""
+    return [word.strip().strip('"') for word in re.findall(rf'(?:"[^"]*"|{names.BRACKETS}|[^\s,;|])+', line)]
 
 
-def _axes(names: list[str] | None) -> int:
-    return len(fields.locate(names or []).get("xyz", []))
+def _uncommented(line: str) -> str:
+    """NumPy and CloudCompare write their headers as comments."""
+    return re.sub(r"^[\s#/%]*(columns?|fields?|format)\s*[:=]|^ *[#/%]+", "", line, flags=re.I).strip(" \n")
 
 
-def _names(line: str, separator: str | None, width: int, numeric: list[int]) -> list[str] | None:
-    """One name a cell, if this line is a header. NumPy's and CloudCompare's are written as comments."""
-    if len(line) > _LONGEST_HEADER:
-        return None
-    is_comment = line.lstrip().startswith(COMMENTS)
-    line = re.sub(r"^[\s#/%]*(columns?|fields?|format)\s*[:=]|^ *[#/%]+", "", fields.UNIT.sub("", line), flags=re.I)
-    for cells in (_cells(line, separator), _words(line)):
-        axes = _axes(cells)
-        while len(cells) > width and not cells[-1]:
+def _header(line: str, style: Dialect) -> list[str] | None:
+    """A name a cell, if this line is a header and not a title. The names may be unknown ones."""
+    line, unknown = _uncommented(line[:_LONGEST_HEADER]), None
+    by_separator = _words(line) if style.separator == " " else split(line, style.separator)
+    for cells in (by_separator, _words(line)):
+        while len(cells) > style.width and not cells[-1]:
             cells.pop()
-        if axes == 3 and len(cells) == width - 1 and numeric[-1] == width - 1:
-            return ["index", *cells]  # R gives its row names no heading
-        if axes == 3 and numeric[-1] < len(cells) <= width:
-            return cells + [""] * (width - len(cells))
-        misleading = axes == 2 or fields.simplify("".join(cells[numeric[0] :][:1])) in _NEVER_X
-        if misleading and len(cells) == width and not is_comment and not _numeric(cells):
-            return cells  # to be refused, as its first three columns are not x, y and z
-    return None
+        if len(cells) == style.width - 1 == style.numeric[-1] >= 3:
+            cells = ["index", *cells]  # R gives its row names no heading
+        if style.numeric[-1] < len(cells) <= style.width:
+            cells += [""] * (style.width - len(cells))
+            if "xyz" in names.locate(cells):
+                return cells
+            unknown = unknown or (cells if sum(map(bool, cells)) >= 3 else None)
+    if unknown is None or _numeric(unknown):
+        return None
+    # Three columns are x, y and z unless their names say otherwise. Words between blanks may be a sentence.
+    delimited = style.separator != " " and style.separator.strip(" ") in line
+    known = names.count_known([unknown[at] for at in style.numeric])
+    if len(style.numeric) == 3:
+        return unknown if known >= (1 if delimited else 2) else None
+    exact = len(_words(line)) == style.width and not _PROSE.search(line)
+    return unknown if delimited or known >= 2 or exact else None
+
+
+def _add_units(header: list[str], line: str, separator: str) -> list[str] | None:
+    """The header with the units that this line under it gives to x, y and z."""
+    axes, cells = sorted(names.locate(header).get("xyz", [])), split(_uncommented(line), separator)
+    if len(cells) < len(header):  # blanks cannot show which columns have no unit
+        cells = [cell for cell in cells if names.is_unit(cell)]
+        units = dict(zip(axes, cells, strict=False)) if len(cells) >= 3 else {}
+    else:
+        units = {at: cells[at] for at in axes if names.is_unit(cells[at])}
+    named = [f"{name} ({units[at].strip('()[]')})" if at in units else name for at, name in enumerate(header)]
+    return named if units else None

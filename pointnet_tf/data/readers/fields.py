@@ -1,98 +1,59 @@
 """Finds the channels among a file's columns: by their names, or by the user's word where they have none."""
 
-import re
+import dataclasses
 from collections.abc import Iterable, Sequence
 
 import numpy as np
 
 from pointnet_tf import geometry
+from pointnet_tf.data.readers import names
 from pointnet_tf.data.readers.scan import Scan
 from pointnet_tf.errors import PointNetError
 
 Layout = tuple[str, ...]  # channel names and "skip", in the order of a file's columns
 
-_LONGITUDES = ("lon", "long", "lng", "longitude")
-_HEIGHTS = ("elevation", "elev", "height", "altitude", "alt")
-# For each column of a channel, the names it goes by, best first, as `simplify` leaves them.
-_NAMES: dict[str, list[tuple[str, ...]]] = {
-    "xyz": [
-        (
-            "x",
-            "px",
-            "posx",
-            "positionx",
-            "pointx",
-            "coordx",
-            "xcoord",
-            "xpos",
-            "points0",
-            "easting",
-            "east",
-            *_LONGITUDES,
-        ),
-        (
-            "y",
-            "py",
-            "posy",
-            "positiony",
-            "pointy",
-            "coordy",
-            "ycoord",
-            "ypos",
-            "points1",
-            "northing",
-            "north",
-            "lat",
-            "latitude",
-        ),
-        ("z", "pz", "posz", "positionz", "pointz", "coordz", "zcoord", "zpos", "points2", *_HEIGHTS),
-    ],
-    "rgb": [(name, name[0], f"diffuse{name}", f"{name[0]}f", f"color{name[0]}") for name in ("red", "green", "blue")],
-    "intensity": [("intensity", "intensities", "reflectance", "reflectivity", "remission", "i")],
-    "normal": [(f"n{axis}", f"normal{axis}", f"normals{index}") for index, axis in enumerate("xyz")],
-}
-UNIT = re.compile(r"\s*(\([^()]*\)|\[[^\[\]]*\])")
+_NAME_THEM = "Rename them, or name all its columns of numbers, in order, with --channels (`skip` leaves one out)"
+_SPLAT_COLOURS = ("f_dc_0", "f_dc_1", "f_dc_2")
+_SPLAT_SCALE = 0.28209479  # the spherical harmonic of degree 0
 
 
-def simplify(name: str) -> str:
-    """ "//X", "X (m)", "x_mm" and "scalar_X" are all "x"."""
-    name = re.sub(r"^scalar_|[_ /](m|mm|cm|ft)$", "", UNIT.sub("", name).strip().lower())
-    return re.sub(r"[\W_]", "", name)
+def unknown_names(found: Sequence[str]) -> PointNetError:
+    return PointNetError(f"needs columns named x, y and z, and has {', '.join(found[:40]) or 'none'}. {_NAME_THEM}")
 
 
-def locate(names: Sequence[str]) -> dict[str, list[int]]:
-    """For each channel that the names cover at all, the positions of the columns found."""
-    simple = [simplify(name) for name in names]
-    found = {
-        channel: [simple.index(hits[0]) for aliases in parts if (hits := [name for name in aliases if name in simple])]
-        for channel, parts in _NAMES.items()
-    }
-    return {channel: positions for channel, positions in found.items() if positions}
-
-
-def from_named(fields: Iterable[tuple[str, np.ndarray]], triangles: np.ndarray | None = None) -> Scan:
-    """A scan from (name, [N] values) pairs."""
-    pairs = list(fields)
-    names = [name for name, _ in pairs]
-    found = {name: at for name, at in locate(names).items() if len(at) == geometry.CHANNEL_WIDTHS[name]}
+def from_named(fields: Iterable[tuple[str, np.ndarray]], layout: Layout = ()) -> Scan:
+    """A scan from (name, [N] or [N, K] values) pairs. `layout` counts only if the names do not give x, y and z."""
+    stored, labels, columns = [], [], []
+    for name, values in fields:
+        stored.append(name)
+        if values.dtype.kind in "iuf" and values.ndim <= 2:
+            parts = list(values.T) if values.ndim == 2 else [values]
+            labels += [name] if len(parts) == 1 else [f"{name}_{index}" for index in range(len(parts))]
+            columns += parts
+    found = names.locate(labels)
     if "xyz" not in found:
-        raise PointNetError(f"needs columns named x, y and z, and has {', '.join(names[:20]) or 'none'}")
-    channels = {name: [pairs[index][1] for index in at] for name, at in found.items()}
-    for name, columns in channels.items():
-        if any(column.ndim != 1 or column.dtype.kind not in "iuf" for column in columns):
-            raise PointNetError(f"its {name} columns must each hold one number a point")
-    for name, values in pairs:
-        if name.lower() in ("rgb", "rgba") and values.ndim == 1 and values.itemsize == 4:  # PCL packs 0xAARRGGBB
+        if not layout or layout_width(layout) != len(columns):
+            raise unknown_names(stored)
+        return dataclasses.replace(from_unnamed(columns, layout), fields=stored)
+    channels = {name: [columns[index] for index in at] for name, at in found.items()}
+    for name, values in zip(labels, columns, strict=True):
+        if name.lower() in ("rgb", "rgba") and values.itemsize == 4:  # PCL packs 0xAARRGGBB
             packed = np.ascontiguousarray(values, values.dtype.newbyteorder("<")).view(np.uint8).reshape(-1, 4)
             channels.setdefault("rgb", [packed[:, 2], packed[:, 1], packed[:, 0]])
-    return Scan(channels, names, triangles, degrees=simplify(names[found["xyz"][0]]) in _LONGITUDES)
+    if set(_SPLAT_COLOURS) <= set(labels):
+        harmonics = (columns[labels.index(name)] for name in _SPLAT_COLOURS)
+        channels.setdefault("rgb", [np.clip(0.5 + _SPLAT_SCALE * values, 0, 1) for values in harmonics])
+        if not any(column.any() for column in channels.get("normal", ())):  # splats have normals of zero
+            channels.pop("normal", None)
+    axes = [labels[at] for at in found["xyz"]]
+    return Scan(channels, stored, degrees=names.in_degrees(axes), up_axis=names.up_axis(axes), units=names.units(axes))
 
 
 def parse_layout(columns: str | Sequence[str]) -> Layout:
     """Checks a list such as "xyz,skip,rgb", where each `skip` is a column to leave out."""
-    names = tuple(name.strip().lower() for name in (columns.split(",") if isinstance(columns, str) else columns))
-    geometry.parse_channels(channels_of(names))
-    return names
+    layout = tuple(name.strip().lower() for name in (columns.split(",") if isinstance(columns, str) else columns))
+    geometry.parse_channels(channels_of(layout))
+    return layout
 
 
 def channels_of(layout: Layout) -> list[str]:

@@ -6,15 +6,15 @@ from typing import IO
 import laspy
 import numpy as np
 
-from pointnet_tf.data.readers import binary, fields
+from pointnet_tf.data.readers import binary, crs, fields, names
 from pointnet_tf.data.readers.scan import Scan, check_count, cut_short, decoding
 from pointnet_tf.data.readers.stack import Stack
 from pointnet_tf.errors import PointNetError
 
 _CHUNK_BYTES = 1 << 25
 _BACKEND = laspy.LazBackend.Lazrs  # the parallel one allocates whatever a damaged table of chunks says
-_RECORD_HEADER_BYTES = 54
-_MODEL_TYPE_KEY, _GEOGRAPHIC = 1024, 2  # of GeoTIFF
+_RECORD_HEADER_BYTES, _EXTENDED_HEADER_BYTES = 54, 60
+_LOW_NOISE, _HIGH_NOISE = 7, 18
 
 
 def read(file: IO[bytes], layout: fields.Layout) -> Scan:
@@ -29,15 +29,24 @@ def read(file: IO[bytes], layout: fields.Layout) -> Scan:
             check_count(header.point_count)
             stored = list(header.point_format.dimension_names)
             extras = [name for name in ("intensity", "red", "green", "blue") if name in stored]
-            extras += [stored[at] for at in fields.locate(stored).get("normal", ())]
+            extras += [stored[at] for at in names.locate(stored).get("normal", ())]
             xyz, rest = Stack(), Stack(np.uint16 if extras[-1] in ("intensity", "blue") else np.float32)
+            flags = []
             for chunk in reader.chunk_iterator(_CHUNK_BYTES // header.point_format.size):
                 xyz.add(np.stack([chunk.x, chunk.y, chunk.z], axis=1))
                 rest.add(np.stack([chunk[name] for name in extras], axis=1))
+                kind = np.array(chunk.classification)
+                flags.append((kind == _LOW_NOISE) | (kind == _HIGH_NOISE) | np.array(chunk.withheld, bool))
+            if count := header.number_of_evlrs:
+                if header.start_of_first_evlr + count * _EXTENDED_HEADER_BYTES > size:
+                    raise PointNetError("is cut short: the extended records after its points are missing")
+                header.read_evlrs(file)
+            units = crs.units([*header.vlrs, *(header.evlrs or ())])
     if len(xyz) != header.point_count:
         raise cut_short(header.point_count, len(xyz), "points")
     scan = fields.from_named(zip(["x", "y", "z", *extras], [*xyz.array.T, *rest.array.T], strict=False))
-    scan.fields, scan.degrees = stored, _says_degrees(header) and bool(np.abs(xyz.array[0, :2]).max() <= 360)
+    scan.fields, scan.up_axis, scan.units, scan.flagged = stored, "z", units.per_axis(), np.concatenate(flags)
+    scan.degrees = units.degrees and bool(np.abs(xyz.array[0, :2]).max() <= 360)
     return scan
 
 
@@ -60,12 +69,3 @@ def _check_offsets(file: IO[bytes], size: int) -> None:
         if len(table) < 8 or struct.unpack("<II", table)[1] > size // 20:
             raise PointNetError("is cut short or damaged: the table of its compressed chunks is missing")
     file.seek(0)
-
-
-def _says_degrees(header: laspy.LasHeader) -> bool:
-    for record in header.vlrs:
-        keys = {key.id: key.value_offset for key in getattr(record, "geo_keys", ())}
-        wkt = getattr(record, "string", "")
-        if keys.get(_MODEL_TYPE_KEY) == _GEOGRAPHIC or ("GEOGC" in wkt and "PROJC" not in wkt):
-            return True
-    return False

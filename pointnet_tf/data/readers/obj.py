@@ -7,6 +7,7 @@ from typing import IO
 import numpy as np
 
 from pointnet_tf.data.readers import fields, polygons, text
+from pointnet_tf.data.readers.cells import line_error
 from pointnet_tf.data.readers.scan import Scan
 from pointnet_tf.data.readers.stack import Stack
 
@@ -16,7 +17,7 @@ _USUAL = {"v ", "f ", "vn", "vt"}
 
 
 def read(file: IO[bytes], layout: fields.Layout) -> Scan:
-    vertices, normals, triangles = Stack(), Stack(), Stack(np.int32)
+    vertices, normals, faces = Stack(), Stack(), polygons.Faces()
     coloured = True
     with text.Lines(file) as lines:
         for block, starts in _statements(lines):
@@ -25,8 +26,8 @@ def read(file: IO[bytes], layout: fields.Layout) -> Scan:
                 before = len(vertices) + np.cumsum(kinds == "v ")[kinds == "f "]
                 indices, sizes = _arguments(block, starts, "f ")
                 relative = indices + np.repeat(before, sizes)  # -1 is the last vertex before the face
-                triangles.add(polygons.triangulate(np.where(indices < 0, relative, indices - 1), sizes), "triangles")
-            if "vn" in starts and not len(triangles):  # a mesh takes its normals from its faces
+                faces.add(np.where(indices < 0, relative, indices - 1), sizes)
+            if "vn" in starts and not len(faces):  # a mesh takes its normals from its faces
                 normals.add(_leading(*_arguments(block, starts, "vn"), 3))
             if "v " in starts:
                 values, widths = _arguments(block, starts, "v ")
@@ -36,7 +37,7 @@ def read(file: IO[bytes], layout: fields.Layout) -> Scan:
     named = list(zip(("x", "y", "z", "red", "green", "blue"), vertices.array.T, strict=False))
     if len(normals) == len(vertices):
         named += zip(("nx", "ny", "nz"), normals.array.T, strict=True)
-    return fields.from_named(named, triangles.array)
+    return faces.attach(fields.from_named(named))
 
 
 def _statements(lines: text.Lines) -> Iterator[tuple[text.Block, list[str]]]:
@@ -53,7 +54,7 @@ def _statements(lines: text.Lines) -> Iterator[tuple[text.Block, list[str]]]:
                         carried, keyword, rest = " ".join([keyword, *rest])[:-1] + " ", "", []
                     # Free text is harmless. A vertex with a damaged keyword would shift every later index.
                     if not _KEYWORD.fullmatch(keyword) and any(map(str.isdigit, line)):
-                        raise text.line_error(block.first + at, f"expected an OBJ statement, found {line[:40]!r}")
+                        raise line_error(block.first + at, f"expected an OBJ statement, found {line[:40]!r}")
                     block.lines[at] = " ".join([keyword, *rest, "\n"])
                     starts[at] = block.lines[at][:2]
         yield block, starts
@@ -69,7 +70,7 @@ def _arguments(block: text.Block, starts: list[str], kind: str) -> tuple[np.ndar
     least = 1 if kind == "f " and lines[-1][-1:] in ("", "\n") else 3
     if len(widths) != starts.count(kind) or (widths < least).any():
         short = (at for at, line in enumerate(lines) if starts[at] == kind and len(line.split("#")[0].split()) < least)
-        raise text.line_error(block.first + next(short, 0), f"expected three or more numbers after {kind.strip()}")
+        raise line_error(block.first + next(short, 0), f"expected three or more numbers after {kind.strip()}")
     return values, widths
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from pointnet_tf.data.readers import fields, polygons, text
 from pointnet_tf.data.readers.scan import Scan
-from pointnet_tf.data.readers.stack import Stack, stacked
+from pointnet_tf.data.readers.stack import stacked
 from pointnet_tf.errors import PointNetError
 
 _HEADER = re.compile(r"(?:(?P<prefix>(?:ST|C|N)*)OFF)?\s*(?P<vertices>\d{1,30})\s+(?P<faces>\d{1,30})(\s+\d+)?", re.I)
@@ -27,12 +27,12 @@ def read(file: IO[bytes], layout: fields.Layout) -> Scan:
         if "C" in prefix and width >= len(names) + 3:
             names += ["red", "green", "blue"]
         vertices = stacked((block.grid(width) for block in chain([first], blocks)), width)
-        triangles = Stack(np.int32)
+        faces = polygons.Faces()
         for block in lines.promised(int(header["faces"]), "faces"):
             values, widths = block.ragged()  # a face's colour may follow its indices
             ends = np.cumsum(widths)
-            triangles.add(polygons.triangulate(*block.lists(values, ends - widths, ends)), "triangles")
-    return fields.from_named(zip(names, vertices.T, strict=False), triangles.array)
+            faces.add(*block.lists(values, ends - widths, ends))
+    return faces.attach(fields.from_named(zip(names, vertices.T, strict=False)))
 
 
 def _read_header(lines: text.Lines) -> re.Match:

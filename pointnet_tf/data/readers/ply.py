@@ -1,11 +1,13 @@
 """PLY, as text or binary of either byte order, with its elements in any order."""
 
+import re
 import struct
 from typing import IO, NamedTuple
 
 import numpy as np
 
 from pointnet_tf.data.readers import binary, fields, polygons, text
+from pointnet_tf.data.readers.cells import line_error
 from pointnet_tf.data.readers.scan import Scan, check_count, cut_short
 from pointnet_tf.data.readers.stack import stacked
 from pointnet_tf.errors import PointNetError
@@ -13,10 +15,12 @@ from pointnet_tf.errors import PointNetError
 _TYPES = {
     **{"char": "i1", "uchar": "u1", "short": "i2", "ushort": "u2", "int": "i4", "uint": "u4"},
     **{"float": "f4", "double": "f8", "float16": "f2", "float32": "f4", "float64": "f8"},
+    **{"half": "f2", "bool": "u1", "byte": "i1", "ubyte": "u1", "long": "i8", "ulong": "u8"},  # beyond the spec
     **{f"{sign}int{bits}": f"{sign or 'i'}{bits // 8}" for sign in ("", "u") for bits in (8, 16, 32, 64)},
 }
 _BYTE_ORDERS = {"ascii": "", "binary_little_endian": "<", "binary_big_endian": ">"}
-_INDICES = ("vertex_indices", "vertex_index")
+_INDICES = ("vertex_indices", "vertex_index", "vertex_ids", "vertices", "indices")
+_ELEMENTS = {"vertices": "vertex", "point": "vertex", "points": "vertex", "faces": "face", "polygon": "face"}
 
 
 class Property(NamedTuple):
@@ -52,35 +56,37 @@ def read(file: IO[bytes], layout: fields.Layout) -> Scan:
         found = {element.name: _read_binary(file, element) for element in elements}
     if "vertex" not in found:
         raise PointNetError("holds no points")
-    triangles = None
+    faces = polygons.Faces()
     if "face" in found:
         if not len(found["face"].sizes):
-            raise PointNetError(f"its faces have no list named {' or '.join(_INDICES)}")
-        triangles = polygons.triangulate(found["face"].indices, found["face"].sizes)
+            raise PointNetError(f"its faces have no list named {_INDICES[0]}")
+        faces.add(*found.pop("face")[1:])
     elif "tristrips" in found:
-        triangles = _strip_triangles(found["tristrips"])
-    return fields.from_named(found["vertex"].columns, triangles)
+        triples = _strip_triangles(found["tristrips"])
+        faces.add(triples.ravel(), np.full(len(triples), 3))
+    return faces.attach(fields.from_named(found["vertex"].columns, layout))
 
 
 def _parse_header(header: list[str]) -> tuple[bool, list[Element]]:
     order = None
     elements: list[Element] = []
     for line_number, line in enumerate(header, 1):
-        match line.split():
+        match re.sub(r"\bunsigned[ _]", "u", line).split():
             case ["format", name, *_] if name in _BYTE_ORDERS:
                 order = _BYTE_ORDERS[name]
             case ["element", name, count] if count.isdecimal() and len(count) < 30:
-                elements.append(Element(name.lower(), int(count), []))
+                elements.append(Element(_ELEMENTS.get(name.lower(), name.lower()), int(count), []))
                 check_count(int(count), f"{name} records")
-            case ["property", kind, name, *_] if elements and order is not None and kind in _TYPES:
-                elements[-1].properties.append(Property(name, np.dtype(order + _TYPES[kind]), None))
+            case ["property", kind, first, *rest] if elements and order is not None and kind.lower() in _TYPES:
+                name = re.split(r" (?:[#{]|//|comment )", " ".join([first, *rest]))[0]  # a name may have blanks
+                elements[-1].properties.append(Property(name, np.dtype(order + _TYPES[kind.lower()]), None))
             case ["property", "list", count, kind, name] if (
                 elements and order is not None and kind in _TYPES and _TYPES.get(count, "f")[0] != "f"
             ):
                 types = np.dtype(order + _TYPES[kind]), np.dtype(order + _TYPES[count])
                 elements[-1].properties.append(Property(name, *types))
             case [word, *_] if word in ("format", "element", "property") or (elements and _is_damaged(word, line)):
-                raise text.line_error(line_number, f"cannot make sense of {line[:80]!r} in a PLY header")
+                raise line_error(line_number, f"cannot make sense of {line[:80]!r} in a PLY header")
     if order is None:
         raise PointNetError("is not a PLY file: its header has no format line")
     return not order, elements
@@ -209,5 +215,4 @@ def _strip_triangles(strips: Values) -> np.ndarray:
     odd = (position - np.maximum.accumulate(np.where(indices < 0, position, -1)))[:-2] % 2 == 0
     triples = np.stack([indices[:-2], indices[1:-1], indices[2:]], axis=1)
     triples[odd] = triples[odd, ::-1]
-    triples = triples[(triples >= 0).all(axis=1)]
-    return polygons.triangulate(triples.ravel(), np.full(len(triples), 3))
+    return triples[(triples >= 0).all(axis=1)]

@@ -26,9 +26,7 @@ def read(file: IO[bytes], layout: fields.Layout) -> Scan:
         file.seek(_HEADER_BYTES)
         check_count(min(3 * count, size // 16))
         vertices = binary.records(file, _TRIANGLE, count, "triangles")["corners"].reshape(-1, 3)
-    return fields.from_named(
-        zip("xyz", vertices.T, strict=True), np.arange(len(vertices), dtype=np.int32).reshape(-1, 3)
-    )
+    return Scan({"xyz": list(vertices.T)}, ["x", "y", "z"], np.arange(len(vertices), dtype=np.int32).reshape(-1, 3))
 
 
 def _read_text(file: IO[bytes]) -> np.ndarray:

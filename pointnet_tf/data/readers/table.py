@@ -1,21 +1,18 @@
 """Tables of points in text: XYZ, PTS, TXT, CSV and the like."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import chain
 from typing import IO
 
 import numpy as np
 
-from pointnet_tf.data.readers import arrays, dialect, fields, text
+from pointnet_tf.data.readers import arrays, cells, dialect, fields, names, text
 from pointnet_tf.data.readers.scan import Scan, check_count, cut_short
 from pointnet_tf.data.readers.stack import stacked
 from pointnet_tf.errors import PointNetError
 
 _LEICA_LAYOUTS = (("xyz", "intensity"), ("xyz", "intensity", "rgb"), ("xyz", "intensity", "rgb", "normal"))
-_LOOSER: dict[str | None, list[str | None]] = {"\t": [None], ", ": [","]}
-_DECIMAL_MARK = re.compile(r"[.,](?=[^.,]*$)")
-_MAYBE_GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 
 
 def read_pts(file: IO[bytes], layout: fields.Layout) -> Scan:
@@ -27,85 +24,55 @@ def read(file: IO[bytes], layout: fields.Layout, usual: Sequence[fields.Layout] 
         head = lines.take()
         style = dialect.detect(head)
         check_count(style.promised or 0)
-        parser = _Parser(style)
-        body = text.Block(head.first + style.start, head.lines[style.start :])
-        table = stacked(map(parser.parse, chain([body], lines)), len(parser.used))
-    if parser.promised is not None and parser.promised > len(table):
-        raise cut_short(parser.promised, len(table), "points")
-    if parser.promised is not None and parser.promised < len(table):
-        raise PointNetError(f"its count line says {parser.promised:,} points, and it holds {len(table):,}")
-    if style.names is None:
-        return arrays.from_array(table, layout, usual)
-    scan = fields.from_named((style.names[column], values) for column, values in zip(parser.used, table.T, strict=True))
-    scan.fields = [name for name in style.names if name]
+        header, used = style.header or [], style.numeric
+        if "xyz" in (found := names.locate(header)):
+            used = sorted({*found["xyz"], *(set(chain(*found.values())) & set(style.numeric))})
+        elif header and fields.layout_width(layout) != len(used):
+            raise fields.unknown_names(header)
+        counts = [] if style.promised is None else [style.promised]
+        blocks = chain([text.Block(head.first + style.start, head.lines[style.start :])], lines)
+        table = stacked((_parse(block, style, used, counts) for block in blocks), len(used))
+    if sum(counts) > len(table):
+        raise cut_short(sum(counts), len(table), "points")
+    if counts and sum(counts) < len(table):
+        raise PointNetError(f"its count line says {sum(counts):,} points, and it holds {len(table):,}")
+    if "xyz" in found:
+        scan = fields.from_named(zip((header[column] for column in used), table.T, strict=True))
+    else:
+        scan = arrays.from_array(table, layout, usual)
+    scan.fields = [name for name in header if name] or scan.fields
     return scan
 
 
-class _Parser:
-    """Turns blocks of lines into numbers, all at once where they are regular and cell by cell where they are not."""
+def _parse(block: text.Block, style: dialect.Dialect, used: list[int], counts: list[int]) -> np.ndarray:
+    if style.separator == ", ":
+        block = text.Block(block.first, [line.replace(", ", ";") for line in block.lines])
+        style = style._replace(separator=";")
+    # A comment could pass for a row whose first cell is not read.
+    commented = 0 not in used and any(map("".join(block.lines).__contains__, dialect.COMMENTS))
+    table = None if commented else cells.parse_regular(block.lines, style.separator, style.width, used)
+    if table is None:
+        table = cells.parse(list(_rows(block, style, counts)), style.separator, style.width, used)
+    return table
 
-    def __init__(self, style: dialect.Dialect) -> None:
-        self.style = style
-        self.promised = style.promised
-        self.marks: set[str] = set()
-        self.doubtful: tuple[int, str] | None = None
-        self.used = style.numeric
-        if style.names is not None:
-            found = fields.locate(style.names)
-            if len(found.get("xyz", ())) < 3:
-                raise PointNetError(f"needs columns named x, y and z, and has {', '.join(style.names[:20])}")
-            self.used = sorted({*found["xyz"], *(set(chain(*found.values())) & set(style.numeric))})
-        self.ignored = set(range(style.width)) - set(style.numeric) - set(self.used)
 
-    def parse(self, block: text.Block) -> np.ndarray:
-        separator, regular = self.style.separator, block
-        joined = "".join(block.lines)
-        if separator == ", " and joined.count(",") == joined.count(", "):
-            separator = ","
-        if separator not in (",", ", ") and "," in joined and "." not in joined:
-            regular = text.Block(block.first, joined.replace(",", ".").splitlines(keepends=True))
-        if separator != ", " and not (0 in self.ignored and any(mark in joined for mark in dialect.COMMENTS)):
-            grid = regular.quick(separator, self.ignored)
-            if grid is not None and grid.shape[1] == self.style.width:
-                return grid[:, self.used]
-        return self._parse_slowly(block)
+def _rows(block: text.Block, style: dialect.Dialect, counts: list[int]) -> Iterator[tuple[int, str]]:
+    """The rows of points, evenly spaced and padded. The count lines of further scans are added to `counts`."""
+    mark, header = style.separator, names.locate(style.header or []).get("xyz")
+    for line_number, line in enumerate(map(dialect.content, block.lines), block.first):
+        if counts and (count := dialect.count_line(line, style.width)) is not None:
+            counts.append(count)
+        elif line and not (header and _repeats_header(line, style, header)):
+            if mark == " " or (mark == "\t" and line.count(mark) != style.width - 1 == len(line.split()) - 1):
+                line = mark.join(line.split())
+            elif '"' in line:
+                line = re.sub(rf'(?<=[{mark}]) +(?=")', "", line)
+            elif line.count(mark) != style.width - 1 and line.rstrip(mark).count(mark) >= style.numeric[-1]:
+                line = line.rstrip(mark) + mark * (style.width - 1 - line.rstrip(mark).count(mark))
+            yield line_number, line
 
-    def _parse_slowly(self, block: text.Block) -> np.ndarray:
-        style, rows = self.style, []
-        for line_number, line in enumerate(block.lines, block.first):
-            cells = dialect.split(line, style.separator)
-            if not cells:
-                continue
-            if self.promised is not None and (more := dialect.count_line(cells)) is not None:
-                self.promised += more  # a .pts file may hold several scans
-                continue
-            if len(cells) != style.width:
-                cells = self._fit(cells, line, line_number)
-            row = [text.number(cells[column]) for column in self.used]
-            if None in row:
-                if style.names and all(
-                    fields.simplify(cells[at]) == fields.simplify(style.names[at]) for at in self.used
-                ):
-                    continue  # files that were joined repeat their header
-                raise text.not_a_number(line_number, cells[self.used[row.index(None)]])
-            rows.append(row)
-            for cell in (cells[column] for column in self.used):
-                if mark := _DECIMAL_MARK.search(cell):
-                    self.marks.add(mark[0])
-                    if self.doubtful is None and _MAYBE_GROUPED.fullmatch(cell):
-                        self.doubtful = line_number, cell
-        if len(self.marks) == 2 and self.doubtful:
-            cause = f"{self.doubtful[1]!r} may be thousands or a fraction, as the file has decimal points and commas"
-            raise text.line_error(self.doubtful[0], f"{cause}; write the numbers without grouping")
-        return np.array(rows, np.float64).reshape(-1, len(self.used))
 
-    def _fit(self, cells: list[str], line: str, line_number: int) -> list[str]:
-        """A row with another number of cells is fine if only empty cells or the spacing differ."""
-        style = self.style
-        filled = max((at + 1 for at, cell in enumerate(cells) if cell), default=0)
-        if style.numeric[-1] < filled <= style.width:
-            return (cells + [""] * style.width)[: style.width]
-        for separator in _LOOSER.get(style.separator, []):
-            if len(again := dialect.split(line, separator)) == style.width:
-                return again
-        raise text.line_error(line_number, f"expected {style.width} values, found {filled}: {line.strip()[:60]!r}")
+def _repeats_header(line: str, style: dialect.Dialect, axes: list[int]) -> bool:
+    """Files that were joined repeat their header."""
+    has_name = (style.header or [])[axes[0]][:1] in line
+    return has_name and names.locate(dialect.split(line, style.separator)).get("xyz") == axes

@@ -1,43 +1,19 @@
 """Lines of numbers, parsed a block at a time, with errors that name the line."""
 
 import io
-import re
-from collections.abc import Collection, Iterator
-from contextlib import suppress
+from collections.abc import Iterator
 from itertools import islice
 from typing import IO, Any, NamedTuple, Self
 
 import numpy as np
 
-from pointnet_tf.data.readers import polygons
+from pointnet_tf.data.readers import cells, polygons
+from pointnet_tf.data.readers.cells import line_error
 from pointnet_tf.data.readers.scan import check_count, cut_short
 from pointnet_tf.errors import PointNetError
 
 _BLOCK_LINES = 16_384
 _LONGEST_LINE = 1 << 22
-# Thousands, where there can be no doubt: 1,234.5 and 1.234,5, or with a blank that does not break.
-_GROUPED = re.compile(
-    r"[+-]?\d{1,3}(((?P<mark>[.,])\d{3})((?P=mark)\d{3})*(?!(?P=mark))[.,]\d+|((?P<blank>[\xa0\u202f'])\d{3})+([.,]\d+)?)"
-)
-_MISSING = re.compile(r"|na|n/a|#n/a|null|none|[+-]?(1\.#(qnan|snan|ind|inf)0*|nan\(\w*\))", re.IGNORECASE)
-
-
-def number(cell: str) -> float | None:
-    """The value of a cell, with a decimal point or comma. NaN if it is marked as missing, None if it is text."""
-    if grouped := _GROUPED.fullmatch(cell):
-        cell = cell.replace(grouped["mark"] or grouped["blank"], "")
-    try:
-        return None if "_" in cell else float(cell.replace(",", ".").replace("\N{MINUS SIGN}", "-"))
-    except ValueError:
-        return np.nan if _MISSING.fullmatch(cell.strip()) else None
-
-
-def line_error(line_number: int, cause: str) -> PointNetError:
-    return PointNetError(f"line {line_number}: {cause}")
-
-
-def not_a_number(line_number: int, cell: str) -> PointNetError:
-    return line_error(line_number, f"expected a number, found {cell[:40]!r}")
 
 
 class Block(NamedTuple):
@@ -54,34 +30,14 @@ class Block(NamedTuple):
     def error(self, row: Any, cause: str) -> PointNetError:
         return line_error(next(islice(self.rows(), int(row), None))[0], cause)
 
-    def quick(self, separator: str | None = None, text_columns: Collection[int] = ()) -> np.ndarray | None:
-        """[rows, width] from a compiled parser, with 0 for text, or None where the lines need a closer look."""
-        if next(self.rows(), None) is None:
-            return None
-        try:
-            if (
-                len(self.lines) >= _BLOCK_LINES and self.first > _BLOCK_LINES
-            ):  # a large file repays importing a parser that is five times faster
-                with suppress(ValueError):
-                    return _parse_with_arrow("".join(self.lines), separator, text_columns)
-            zeros: Any = dict.fromkeys(text_columns, lambda cell: 0.0) or None
-            return np.loadtxt(self.lines, ndmin=2, comments=None, delimiter=separator, quotechar='"', converters=zeros)
-        except ValueError:
-            return None
-
     def ragged(self) -> tuple[np.ndarray, np.ndarray]:
         """All the numbers between blanks, and how many each row has."""
-        if (grid := self.quick()) is not None:
-            return grid.ravel(), np.full(len(grid), grid.shape[1])
-        values, widths = [], []
-        for line_number, content in self.rows():
-            cells = content.split()
-            row = [number(cell) for cell in cells]
-            if None in row:
-                raise not_a_number(line_number, cells[row.index(None)])
-            values += row
-            widths.append(len(row))
-        return np.array(values, np.float64), np.array(widths, np.intp)
+        width = len(next(self.rows(), (0, ""))[1].split())
+        if width and (grid := cells.parse_regular(self.lines, " ", width, range(width))) is not None:
+            return grid.ravel(), np.full(len(grid), width)
+        rows = [(line_number, content.split()) for line_number, content in self.rows()]
+        column = [(line_number, cell) for line_number, row in rows for cell in row]
+        return cells.parse(column, " ", 1, [0]).ravel(), np.array([len(row) for _, row in rows], np.intp)
 
     def grid(self, width: int) -> np.ndarray:
         """[rows, width] numbers between blanks."""
@@ -97,31 +53,6 @@ class Block(NamedTuple):
             raise self.error(wrong[0], "expected a count and then that many numbers")
         sizes = sizes.astype(np.intp)
         return values[polygons.spans(starts + 1, sizes)], sizes
-
-
-def _parse_with_arrow(content: str, separator: str | None, text_columns: Collection[int]) -> np.ndarray:
-    import pyarrow
-    from pyarrow import csv
-
-    content = content.lstrip("\n")
-    first = content[: content.find("\n")]
-    if separator is None and first != " ".join(first.split()):  # Arrow knows only single separators
-        content = content.replace("\t", " ")
-        while len(shorter := content.replace("  ", " ")) < len(content):
-            content = shorter
-        content = content.replace(" \n", "\n").replace("\n ", "\n").strip(" ")
-    names = [str(column) for column in range(len(first.split(separator)))]
-    numeric = [name for name in names if int(name) not in text_columns]
-    table = csv.read_csv(
-        pyarrow.py_buffer(content.encode()),
-        csv.ReadOptions(column_names=names, use_threads=False, block_size=1 << 30),
-        csv.ParseOptions(delimiter=separator or " "),
-        csv.ConvertOptions(column_types=dict.fromkeys(numeric, "float64"), include_columns=numeric, null_values=[]),
-    )
-    grid = np.zeros((table.num_rows, len(names)))
-    for name in numeric:
-        grid[:, int(name)] = np.from_dlpack(table[name].combine_chunks())
-    return grid
 
 
 class Lines:
@@ -165,7 +96,11 @@ class Lines:
 
 
 def as_declared(name: str, values: np.ndarray, dtype: np.dtype) -> np.ndarray:
-    """Restores a column's declared type where that says how to read it: bytes of colour, and packed colours."""
-    if name.lower() in ("rgb", "rgba") or (dtype.itemsize == 1 and (values.astype(dtype) == values).all()):
+    """Restores a column's declared type where that says how to read it: 8-bit, 16-bit and packed colours."""
+    if name.lower() in ("rgb", "rgba") and dtype.itemsize == 4:
+        if dtype.kind != "f" or values.min() >= 0xFF000000:  # PCL may print an integer where it declares a float
+            return values.astype(np.int64).astype(np.uint32)
         return values.astype(dtype)
+    if dtype.kind in "iu" and dtype.itemsize <= 2 and ((whole := values.astype(dtype)) == values).all():
+        return whole
     return values

@@ -1,0 +1,36 @@
+"""HDF5 files that hold one cloud."""
+
+from typing import IO
+
+import h5py
+
+from pointnet_tf.data.readers import bundles, fields
+from pointnet_tf.data.readers.scan import Scan, check_size, decoding
+from pointnet_tf.errors import PointNetError
+
+
+def read(file: IO[bytes], layout: fields.Layout) -> Scan:
+    with decoding("an HDF5 file"), h5py.File(file, "r") as root:
+        found = datasets(root)
+        shape = found["data"].shape if "data" in found else ()
+        if len(shape) == 3 and shape[0] > 1:
+            raise PointNetError(
+                f"is a shard of {shape[0]:,} shapes, not one cloud; give its folder to train or evaluate as --data_dir"
+            )
+        return bundles.from_bundle({key: found[key].shape for key in found}, lambda key: found[key][...], layout)
+
+
+def datasets(root: h5py.File) -> dict[str, h5py.Dataset]:
+    """The arrays of numbers that the file itself holds. Links, which may lead to other files, are not followed."""
+    found: dict[str, h5py.Dataset] = {}
+
+    def visit(key: str, item: object) -> None:
+        if isinstance(item, h5py.Dataset):
+            if item.is_virtual or item.external:
+                raise PointNetError(f"keeps {key} in another file, which is never opened")
+            if item.shape and not item.dtype.hasobject and not key.startswith("#"):  # MATLAB's own are under #refs#
+                found[key] = item
+
+    root.visititems(visit)
+    check_size(sum(item.nbytes for item in found.values()))
+    return found
