@@ -7,8 +7,8 @@ import numpy as np
 from pypcd4 import Encoding, PointCloud
 
 from pointnet_tf.data import clouds
-from pointnet_tf.geometry import sampling
 from pointnet_tf.data.readers.scan import Scan
+from pointnet_tf.geometry import sampling
 
 _PLY_TYPES = {"f8": "double", "f4": "float", "u1": "uchar", "u2": "ushort"}
 

@@ -11,9 +11,9 @@ import pytest
 from cloud_files import ply_header, values, write_and_read, write_every_format
 
 from pointnet_tf.data import clouds
-from pointnet_tf.geometry import sampling
 from pointnet_tf.data.readers import scan as scan_module
 from pointnet_tf.errors import PointNetError
+from pointnet_tf.geometry import sampling
 
 RNG = np.random.default_rng(0)
 XYZ = RNG.normal(size=(240, 3)) * [5, 3, 1]
@@ -141,7 +141,19 @@ def test_las_in_degrees_keeps_its_proportions(tmp_path):
     np.testing.assert_allclose(clouds.load_cloud(tmp_path / "a.las", 32), clouds.load_cloud(XYZ, 32), atol=1e-4)
 
 
-@pytest.mark.parametrize("array", [XYZ.T, XYZ[None], np.asfortranarray(XYZ), XYZ.astype(">f8"), np.c_[:240, XYZ]])
+@pytest.mark.parametrize(
+    "array",
+    [
+        XYZ.T,
+        XYZ[None],
+        np.asfortranarray(XYZ),
+        XYZ.astype(">f8"),
+        np.c_[:240, XYZ],
+        XYZ.reshape(12, 20, 3),
+        XYZ.T.reshape(3, 12, 20),
+        np.rec.fromarrays(XYZ.T),
+    ],
+)
 def test_array_layouts(tmp_path, array):
     np.save(tmp_path / "a.npy", array)
     np.savez_compressed(tmp_path / "a.npz", array)
@@ -281,3 +293,85 @@ def test_size_limits(tmp_path, monkeypatch):
 def test_errors_name_the_cause(read, name, content, message):
     with pytest.raises(PointNetError, match=f"{name}: .*{message}"):
         read(name, content)
+
+
+def test_a_spinning_lidar_image_is_one_cloud_and_a_batch_is_not():
+    elevation, azimuth = np.meshgrid(np.linspace(-0.3, 0.3, 16), np.linspace(0, 6, 1024), indexing="ij")
+    image = np.stack([np.cos(azimuth), np.sin(azimuth), elevation], axis=2)
+    assert len(clouds.read_scan(image)) == 16 * 1024
+    with pytest.raises(PointNetError, match="many shapes"):
+        clouds.read_scan(np.random.default_rng(0).normal(size=image.shape))
+
+
+@pytest.mark.parametrize("layout", [(), ("xyz",), ("xyz", "intensity")])
+@pytest.mark.parametrize("count", [1, 2, 3, 6, 9, 12, 24])
+def test_a_kitti_crop_of_a_few_points(read, count, layout):
+    xyz = XYZ[:count] / 10 + [3, -2, -1]
+    scan = read("a.bin", float32(xyz, SHADE[:count]), layout)
+    np.testing.assert_allclose(values(scan), xyz, rtol=1e-6)
+    assert scan.up_axis == "z"
+
+
+@pytest.mark.parametrize("count", [3, 4, 12])
+def test_a_few_points_of_another_width_are_refused(read, count):
+    with pytest.raises(PointNetError, match="5 columns"):
+        read("a.bin", float32(XYZ[:count] / 10 + [12, -4, -1], SHADE[:count], np.full(count, 30)))
+
+
+def test_scanobjectnn(read):
+    scan = read("a.bin", float32([240]) + float32(XYZ, UNIT, RGB, RGB[:, :2]))
+    np.testing.assert_allclose(np.c_[values(scan), values(scan, "normal")], np.c_[XYZ, UNIT], rtol=1e-6)
+    assert (values(scan, "rgb").tolist(), scan.up_axis) == (RGB.tolist(), "y")
+
+
+def test_splat_colours_are_fractions(read):
+    names = ["x", "y", "z", "nx", "ny", "nz", "f_dc_0", "f_dc_1", "f_dc_2"]
+    records = np.rec.fromarrays(np.float32([[1], [2], [3], [0], [0], [0], [-9], [1], [9]]), names=names)
+    scan = read("a.ply", ply_header("binary_little_endian", records) + records.tobytes())
+    np.testing.assert_allclose(values(scan, "rgb"), [[0, 0.7821, 1]], atol=1e-4)
+    assert "normal" not in scan.channels
+
+
+@pytest.mark.parametrize("encoding", ["ascii", "binary"])
+def test_pcd_fields_beyond_the_spec(read, encoding):
+    header = "FIELDS t _ a/b x y z _ x rgb\nSIZE 8 1 2 8 4 2 1 4 2\nTYPE U U f F F I U F U\nCOUNT 1 2 1 1 1 1 0 1 3\n"
+    row = (2**62, 0, 0, 0.5, 1, 2, -3, 9, 10, 20, 30)
+    body = struct.pack("<Q2Bedfhf3H", *row) if encoding == "binary" else " ".join(map(str, row)).encode()
+    scan = read("a.pcd", f"{header}POINTS 1\nDATA {encoding}\n".encode() + body)
+    assert (values(scan).tolist(), values(scan, "rgb").tolist()) == ([[1, 2, -3]], [[10, 20, 30]])
+    assert scan.channels["rgb"][0].dtype == np.uint16
+
+
+def test_pcd_colour_printed_as_an_integer(read):
+    scan = read("a.pcd", f"FIELDS x y z rgb\nPOINTS 1\nDATA ascii\n1 2 3 {0xFF102031}\n")
+    assert values(scan, "rgb").tolist() == [[0x10, 0x20, 0x31]]
+
+
+def test_ply_properties_beyond_the_spec(read):
+    kinds = ["long time", "half x", "Float y", "float z", "float scalar Intensity", "unsigned short red"]
+    properties = "".join(f"property {kind}\n" for kind in [*kinds, "ushort green", "ushort blue"])
+    scan = read("a.ply", f"ply\nformat ascii 1.0\nelement points 1\n{properties}end_header\n7 1 2 3 4 5 6 7\n")
+    assert (values(scan).tolist(), values(scan, "intensity").tolist()) == ([[1, 2, 3]], [[4]])
+    assert scan.channels["rgb"][0].dtype == np.uint16
+
+
+U_SHAPE = [(0, 0), (2, 0), (5, 0), (5, 4), (4, 4), (4, 1), (1, 1), (1, 4), (0, 4)]
+DART = [(0, 0), (2, 1), (4, 0), (2, 4)]
+
+
+@pytest.mark.parametrize("suffix", [".obj", ".off", ".ply"])
+@pytest.mark.parametrize(("outline", "area"), [(U_SHAPE, 11), (U_SHAPE[::-1], -11), (DART, 6)])
+def test_concave_polygons_keep_their_area_and_orientation(read, suffix, outline, area):
+    count = len(outline)
+    vertices = [f"{y} 1000 {x}\n" for x, y in outline]
+    faces = [np.roll(np.arange(count), start) for start in range(count)]  # from every corner
+    body = "".join(vertices) + "".join(f"{count} {' '.join(map(str, face))}\n" for face in faces)
+    elements = VERTEX.replace("5", str(count)) + FACE.replace("2", str(count))
+    content = {
+        ".obj": "v " + "v ".join(vertices) + "".join(f"f {' '.join(map(str, face + 1))}\n" for face in faces),
+        ".off": f"OFF\n{count} {count} 0\n{body}",
+        ".ply": f"ply\nformat ascii 1.0\n{elements}end_header\n{body}",
+    }[suffix]
+    scan = read("a" + suffix, content)
+    areas = sampling.area_vectors(values(scan)[scan.triangles])[:, 1] / 2
+    assert (areas.sum(), np.abs(areas).sum()) == (count * area, count * abs(area))

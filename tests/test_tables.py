@@ -55,6 +55,18 @@ TABLES = {
     "empty rows": "\n\n" + rows("{} {} {}\n  \n# note"),
     "trailing separator": "x;y;z\n" + rows("{};{};{};"),
     "indented": rows("  {}   {}\t{} "),
+    "notes of two lines": "x,y,z,note\n" + rows('{},{},{},"top\nof kerb, left"'),
+    "inch marks": "x,y,z,note\n" + rows('{},{},{},5" pipe'),
+    "three unknown names": "a,b,c\n" + CLEAN[","],
+    "title of three words": "My old chair\n" + CLEAN[" "],
+    "title over more columns": "Scan of a chair\n" + rows("{} {} {} 7"),
+    "Ouster Studio": '"Signal Photons","Point:0","Point:1","Point:2"\n' + rows("7,{},{},{}"),
+    "Ouster SDK": "# TIMESTAMP (ns), RANGE (mm), X1 (m), Y1 (m), Z1 (m)\n" + rows("5,7,{},{},{}"),
+    "VeloView": "azimuth,Points_m_XYZ:0,Points_m_XYZ:1,Points_m_XYZ:2\n" + rows("7,{},{},{}"),
+    "Livox": "Version,Slot ID,Ori_x,Ori_y,Ori_z,X,Y,Z\n" + rows("5,1,0,0,0,{},{},{}"),
+    "rostopic": "%time,field.x,field.y,field.z\n" + rows("7,{},{},{}"),
+    "MATLAB": "Range,Location_1,Location_2,Location_3\n" + rows("7,{},{},{}"),
+    "PNEZD": "P,N,E,Z,D\n" + rows("{n},{1},{0},{2},kerb"),
     "transposed": "".join(" ".join(map(str, row)) + "\n" for row in XYZ.T),
 }
 
@@ -78,8 +90,8 @@ def test_text_in_another_encoding_is_harmless(tmp_path):
 
 
 def test_missing_values_are_not_finite(tmp_path):
-    scan = write_and_read(tmp_path, "a.csv", CLEAN[","] + "1,,3\nNA,2,3\n1,2,1.#QNAN\n4,5,6\n")
-    assert scan.finite()[20:].tolist() == [False, False, False, True]
+    scan = write_and_read(tmp_path, "a.csv", CLEAN[","] + "1,,3\nNA,2,3\n1,2,1.#QNAN\n#DIV/0!,2,3\n4,5,6\n")
+    assert scan.finite()[20:].tolist() == [False, False, False, False, True]
 
 
 def test_a_header_outranks_the_named_columns(tmp_path):
@@ -124,13 +136,49 @@ def test_columns_that_stay_ambiguous_are_refused(tmp_path):
         ("time,a,b,c\n" + rows("0.5,{},{},{}"), "needs columns named x, y and z"),
         ("x,y,intensity\n" + CLEAN[","], "needs columns named x, y and z"),
         ("0.5;0.25;3\n1,234;0.5;2\n", "line 2: '1,234' may be thousands"),
+        ("0.1 O.2 O.3\n" + CLEAN[" "], "line 1: expected a number, found 'O.2'"),
+        ("O.1,O.2,O.3\n" + CLEAN[","], "line 1: expected a number, found 'O.1'"),
+        ("x y z\n0.1 abc def\n" + CLEAN[" "], "line 2: expected a number, found 'abc'"),
+        ("x,y,z,note\n" + '1,2,3,"open\n' + rows("{},{},{},a"), "line 2: a quote is not closed"),
+        ("gain,pulse,u,v,w\n" + rows("7,8,{},{},{}"), "has gain, pulse, u, v, w"),
+        ("gain pulse u v w\n" + rows("7 8 {} {} {}"), "has gain, pulse, u, v, w"),
+        ("# gain pulse u v w\n" + rows("7 8 {} {} {}"), "has gain, pulse, u, v, w"),
+        ("range azimuth elevation\n" + CLEAN[" "], "has range, azimuth, elevation"),
+        ("x,y,z_ft\n" + CLEAN[","], "z_ft has a unit, and x and y have none"),
         ("21\n" + CLEAN[" "], "promises 21 points, and it holds 20"),
         ("19\n" + CLEAN[" "], "says 19 points, and it holds 20"),
         ("x y z\n", "no line of three or more numbers"),
         (CLEAN[" "].encode("utf-16"), "UTF-16"),
     ],
-    ids=range(12),
+    ids=lambda value: value[:24],
 )
 def test_refusals(tmp_path, content, message):
     with pytest.raises(PointNetError, match=message):
         write_and_read(tmp_path, "a.txt", content)
+
+
+def test_channels_name_the_columns_of_an_unknown_header(tmp_path):
+    content = "gain,u,v,w\n" + rows("7,{},{},{}")
+    np.testing.assert_array_equal(values(write_and_read(tmp_path, "a.csv", content, ("skip", "xyz"))), XYZ)
+    with pytest.raises(PointNetError, match="has gain, u, v, w"):
+        write_and_read(tmp_path, "a.csv", content, ("xyz",))
+
+
+@pytest.mark.parametrize(
+    ("header", "units", "up_axis", "degrees"),
+    [
+        ("x;y;z", None, None, False),
+        ("x (cm);y (cm);z (m)", (0.01, 0.01, 1), None, False),
+        ("X [mm] Y [mm] Z [in]", (0.001, 0.001, 0.0254), None, False),
+        ("x_mm;y_mm;z", (0.001, 0.001, 0.001), None, False),
+        ("x;y;z\ncm;cm;m", (0.01, 0.01, 1), None, False),
+        ("x y z\n[m] [m] [ft]", (1, 1, 0.3048), None, False),
+        ("Easting_m;Northing_m;Elevation (US survey feet)", (1, 1, 1200 / 3937), "z", False),
+        ("lon;lat;alt_ft", (1, 1, 0.3048), "z", True),
+        ("x (deg);y (deg);z (m)", (1, 1, 1), "z", True),
+    ],
+)
+def test_units_and_up_axis(tmp_path, header, units, up_axis, degrees):
+    scan = write_and_read(tmp_path, "a.csv", f"{header}\n{CLEAN[';' if ';' in header else ' ']}")
+    np.testing.assert_array_equal(values(scan), XYZ)
+    assert (scan.units, scan.up_axis, scan.degrees) == (units, up_axis, degrees)

@@ -56,5 +56,7 @@ def read(file: IO[bytes], name: str, layout: Layout) -> Scan:
     except ImportError as error:
         if suffix not in _OPTIONAL:
             raise
-        raise PointNetError(f"reading {suffix} needs {error.name}: pip install 'pointnet-tf[formats]'") from None
+        raise PointNetError(
+            f"reading {suffix} needs the extra `formats`: pip install 'pointnet-tf[formats]'"
+        ) from error
     return getattr(loaded, function)(file, layout)

@@ -8,7 +8,8 @@ import numpy as np
 
 from pointnet_tf.errors import PointNetError
 
-_MISSING = r"|na|n/a|#n/a|null|none|[+-]?(1\.#(qnan|snan|ind|inf)0*|nan(\(\w*\))?)"
+SPREADSHEET_ERROR = r"#(N/A|VALUE!|DIV/0!|REF!|NUM!|NAME\?)"
+_MISSING = rf"|{SPREADSHEET_ERROR}|na|n/a|null|none|[+-]?(1\.#(qnan|snan|ind|inf)0*|nan(\(\w*\))?)"
 # Thousands, where there can be no doubt: 1,234.5 and 1.234,5 and 1'234.
 _GROUPED = {
     ",": r"\d{1,3}((,\d{3})+\.\d+|(,\d{3}){2,})",

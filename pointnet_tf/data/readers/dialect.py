@@ -5,7 +5,7 @@ from collections import Counter
 from typing import NamedTuple
 
 from pointnet_tf.data.readers import names, text
-from pointnet_tf.data.readers.cells import is_number, line_error
+from pointnet_tf.data.readers.cells import SPREADSHEET_ERROR, is_number, line_error
 from pointnet_tf.errors import PointNetError
 
 # In order of preference. A blank is any run of blanks, and ", " keeps a bare comma free to be the decimal mark.
@@ -27,7 +27,8 @@ class Dialect(NamedTuple):
 
 def content(line: str) -> str:
     """A line without its comment; nothing for an empty row."""
-    if line.lstrip().startswith(COMMENTS) or not line.strip(' \t\n,;|"\x1a\xa0'):
+    is_comment = line.lstrip().startswith(COMMENTS) and not re.match(SPREADSHEET_ERROR, line)
+    if is_comment or not line.strip(' \t\n,;|"\x1a\xa0'):
         return ""
     return (re.sub(r"\s#\s.*", "", line) if "#" in line else line).strip(" \n")
 

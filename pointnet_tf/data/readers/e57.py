@@ -79,7 +79,7 @@ def _read_station(source: E57, station: Any) -> Scan:
         channels["xyz"] = [level * np.cos(azimuth), level * np.sin(azimuth), distance * np.sin(elevation)]
     if "rgb" in channels:
         top = _number(station, "colorLimits/colorRedMaximum") or prototype["colorRed"].maximum()
-        if dtype := {255: np.uint8, 65535: np.uint16}.get(top):
+        if dtype := {255.0: np.uint8, 65535.0: np.uint16}.get(top):
             channels["rgb"] = [column.astype(dtype) for column in channels["rgb"]]
         elif top < 65535:
             channels["rgb"] = [np.clip(column / top, 0, 1) for column in channels["rgb"]]

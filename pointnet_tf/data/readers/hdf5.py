@@ -12,12 +12,16 @@ from pointnet_tf.errors import PointNetError
 def read(file: IO[bytes], layout: fields.Layout) -> Scan:
     with decoding("an HDF5 file"), h5py.File(file, "r") as root:
         found = datasets(root)
-        shape = found["data"].shape if "data" in found else ()
-        if len(shape) == 3 and shape[0] > 1:
-            raise PointNetError(
-                f"is a shard of {shape[0]:,} shapes, not one cloud; give its folder to train or evaluate as --data_dir"
-            )
-        return bundles.from_bundle({key: found[key].shape for key in found}, lambda key: found[key][...], layout)
+        for key, item in found.items():
+            is_batch = item.ndim == 3 and len(item) > 1
+            labels = [other.size for name, other in found.items() if "label" in name.lower()]
+            if is_batch and (key == "data" or len(item) in labels):
+                advice = "give its folder to train or evaluate as --data_dir"
+                raise PointNetError(f"is a shard of {len(item):,} shapes, not one cloud; {advice}")
+        shapes = {
+            key: (*item.shape, len(item.dtype)) if item.dtype.names else item.shape for key, item in found.items()
+        }
+        return bundles.from_bundle(shapes, lambda key: found[key][...], layout)
 
 
 def datasets(root: h5py.File) -> dict[str, h5py.Dataset]:

@@ -31,12 +31,12 @@ def read(file: IO[bytes], layout: fields.Layout) -> Scan:
             extras = [name for name in ("intensity", "red", "green", "blue") if name in stored]
             extras += [stored[at] for at in names.locate(stored).get("normal", ())]
             xyz, rest = Stack(), Stack(np.uint16 if extras[-1] in ("intensity", "blue") else np.float32)
-            flags = []
+            flags = Stack(bool, 1)
             for chunk in reader.chunk_iterator(_CHUNK_BYTES // header.point_format.size):
                 xyz.add(np.stack([chunk.x, chunk.y, chunk.z], axis=1))
                 rest.add(np.stack([chunk[name] for name in extras], axis=1))
                 kind = np.array(chunk.classification)
-                flags.append((kind == _LOW_NOISE) | (kind == _HIGH_NOISE) | np.array(chunk.withheld, bool))
+                flags.add(((kind == _LOW_NOISE) | (kind == _HIGH_NOISE) | np.array(chunk.withheld, bool))[:, None])
             if count := header.number_of_evlrs:
                 if header.start_of_first_evlr + count * _EXTENDED_HEADER_BYTES > size:
                     raise PointNetError("is cut short: the extended records after its points are missing")
@@ -45,7 +45,7 @@ def read(file: IO[bytes], layout: fields.Layout) -> Scan:
     if len(xyz) != header.point_count:
         raise cut_short(header.point_count, len(xyz), "points")
     scan = fields.from_named(zip(["x", "y", "z", *extras], [*xyz.array.T, *rest.array.T], strict=False))
-    scan.fields, scan.up_axis, scan.units, scan.flagged = stored, "z", units.per_axis(), np.concatenate(flags)
+    scan.fields, scan.up_axis, scan.units, scan.flagged = stored, "z", units.per_axis(), flags.array[:, 0]
     scan.degrees = units.degrees and bool(np.abs(xyz.array[0, :2]).max() <= 360)
     return scan
 

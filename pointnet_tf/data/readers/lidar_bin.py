@@ -1,4 +1,4 @@
-"""Headerless float32 rows, as KITTI, nuScenes and mmdetection3d store them.
+"""Headerless float32 rows, as KITTI, nuScenes, ScanObjectNN and mmdetection3d store them.
 
 The size of such a file does not tell its width, and a wrong width gives plausible nonsense. But columns differ in
 their values, so the stream has a period, and a width that disagrees with it is refused.
@@ -14,6 +14,9 @@ from pointnet_tf.errors import PointNetError
 
 _KITTI = ("xyz", "intensity")
 _NUSCENES = ("xyz", "intensity", "skip")  # the last is the laser's ring
+_SCANOBJECTNN = ("xyz", "normal", "rgb", "skip", "skip")  # after a count; the last two are labels
+_FEW_VALUES = 2000  # fewer may show a period by chance, or fail to show one
+_WIDER_MARGIN = 4  # how much nearer rows of 8 or 12 must lie to each other than rows of 4
 _SAMPLE, _BINS, _LONGEST_PERIOD = 12_000, 8, 12
 _ADVICE = (
     "Name all its columns with --channels, such as xyz,intensity or xyz,rgb (`skip` drops one), or save it as .npy"
@@ -21,7 +24,9 @@ _ADVICE = (
 
 
 def read_nuscenes(file: IO[bytes], layout: fields.Layout) -> Scan:
-    return read(file, layout if fields.layout_width(layout) > 4 else _NUSCENES)
+    scan = read(file, layout if fields.layout_width(layout) > 4 else _NUSCENES)
+    scan.up_axis = "z"
+    return scan
 
 
 def read(file: IO[bytes], layout: fields.Layout) -> Scan:
@@ -30,7 +35,9 @@ def read(file: IO[bytes], layout: fields.Layout) -> Scan:
     magnitudes = np.abs(sample[np.isfinite(sample) & (sample != 0)])
     if magnitudes.size and np.mean((magnitudes > 1e12) | (magnitudes < 1e-30)) > 0.05:
         raise PointNetError("does not hold little-endian float32 numbers; save it as float32, or as .npy")
-    period = _period(sample)
+    if size % 44 == 4 and sample[0] == size // 44 > 0:
+        return _read_rows(file, 4, _SCANOBJECTNN, "y")
+    period = _period(sample) if len(sample) >= _FEW_VALUES else _short_period(sample, size, layout)
     if layout in ((), ("xyz",)):
         layout = _plain_layout(sample, period, size, said_xyz=bool(layout))
     width = fields.layout_width(layout)
@@ -38,10 +45,17 @@ def read(file: IO[bytes], layout: fields.Layout) -> Scan:
         raise PointNetError(f"its values repeat in kind every {period} columns, not every {width}. {_ADVICE}")
     if size % (4 * width):
         raise PointNetError(f"its {size:,} bytes are not rows of {width} float32; it is cut short or wider. {_ADVICE}")
-    check_count(size // (4 * width))
-    file.seek(0)
-    table = binary.records(file, np.dtype("<f4"), size // 4, "values").reshape(-1, width)
-    return fields.from_unnamed(list(table.T), layout)
+    return _read_rows(file, 0, layout, "z" if width == 4 else None)
+
+
+def _read_rows(file: IO[bytes], start: int, layout: fields.Layout, up_axis: str | None) -> Scan:
+    file.seek(start)
+    count, width = binary.remaining(file) // 4, fields.layout_width(layout)
+    check_count(count // width)
+    table = binary.records(file, np.dtype("<f4"), count, "values").reshape(-1, width)
+    scan = fields.from_unnamed(list(table.T), layout)
+    scan.up_axis = up_axis
+    return scan
 
 
 def _plain_layout(sample: np.ndarray, period: int, size: int, said_xyz: bool) -> fields.Layout:
@@ -55,6 +69,23 @@ def _plain_layout(sample: np.ndarray, period: int, size: int, said_xyz: bool) ->
     if period > 3 or period == 2 or (unit[1] and not unit[0]):  # normals resemble coordinates, but for their length
         raise PointNetError(f"seems to have {period if period > 3 else 6} columns, not 3 or KITTI's 4. {_ADVICE}")
     return ("xyz",)
+
+
+def _short_period(sample: np.ndarray, size: int, layout: fields.Layout) -> int:
+    """As `_period` for a crop of a few points, where the distance between rows says more than the quantiles do."""
+    count, stated = len(sample), fields.layout_width(layout)
+    fitting = [width for width in range(3, _LONGEST_PERIOD + 1) if size % (4 * width) == 0]
+    steps = {width: np.nanmean(np.abs(sample[width:] - sample[:-width])) for width in fitting if 2 * width <= count}
+    fractions = (sample >= 0) & (sample <= 1)
+    if 4 in fitting and stated <= 4 and fractions[3::4].all() and not fractions.all():  # KITTI's reflectance
+        margins = {width: 1 if width % 4 else _WIDER_MARGIN for width in steps}
+        if all(steps[4] <= margins[width] * steps[width] for width in steps):
+            return 4
+    period = _period(sample)
+    if period > 1 or not steps:
+        return period
+    nearest = min(steps, key=lambda width: steps[width] * (1 if width <= 4 else 2))
+    return nearest if nearest > 4 else 1
 
 
 def _period(sample: np.ndarray) -> int:

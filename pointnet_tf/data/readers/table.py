@@ -59,7 +59,13 @@ def _parse(block: text.Block, style: dialect.Dialect, used: list[int], counts: l
 def _rows(block: text.Block, style: dialect.Dialect, counts: list[int]) -> Iterator[tuple[int, str]]:
     """The rows of points, evenly spaced and padded. The count lines of further scans are added to `counts`."""
     mark, header = style.separator, names.locate(style.header or []).get("xyz")
-    for line_number, line in enumerate(map(dialect.content, block.lines), block.first):
+    lines = enumerate(map(dialect.content, block.lines), block.first)
+    for line_number, line in lines:
+        if line.count('"') % 2 and re.search(rf'[{mark}]"[^"]*$', line):  # a quoted cell of several lines
+            rest = next((more for _, more in lines if '"' in more or more.count(mark) >= style.width - 1), "")
+            if not rest.count('"') % 2 or rest.count(mark) >= style.width - 1:
+                raise cells.line_error(line_number, "a quote is not closed")
+            line += rest
         if counts and (count := dialect.count_line(line, style.width)) is not None:
             counts.append(count)
         elif line and not (header and _repeats_header(line, style, header)):
