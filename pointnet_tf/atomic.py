@@ -3,10 +3,15 @@
 import json
 import os
 import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
+
+from pointnet_tf.errors import PointNetError
+
+MARK = "written by pointnet-tf"  # near the start of the pictures and point files that a command may later replace
 
 
 @contextmanager
@@ -34,6 +39,40 @@ def replacing(path: Path) -> Iterator[Path]:
         raise
     finally:
         remove(scratch)
+
+
+def is_marked(path: Path) -> bool:
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return MARK.encode() in file.read(256)
+
+
+def refuse_to_replace(paths: Iterable[Path], flag: str) -> None:
+    """For files that are someone else's, if they exist."""
+    for path in filter(os.path.lexists, paths):
+        raise PointNetError(
+            f"{path} was not written by this command, so it is not replaced; move it, or choose another {flag}"
+        )
+
+
+@contextmanager
+def filling_scratch_file(near: Path) -> Iterator[IO[bytes]]:
+    """Yields a nameless file on the disk of `near`, as the system's temporary folder is often memory.
+
+    It stays open after the block, unless that fails.
+    """
+    folder = next(folder for folder in (near.absolute(), *near.absolute().parents) if folder.is_dir())
+    file = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115
+    try:
+        yield file
+        file.flush()
+    except BaseException as error:
+        with suppress(OSError):
+            file.close()
+        if isinstance(error, OSError):
+            error.filename = error.filename or f"a scratch file in {folder}"
+        raise
 
 
 def clear_leftovers(folder: Path) -> None:

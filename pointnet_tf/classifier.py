@@ -10,9 +10,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from pointnet_tf import inference
-from pointnet_tf.data.clouds import Source, load_cloud
+from pointnet_tf import geometry, inference
+from pointnet_tf.data.clouds import Source, naming, read_sample
 from pointnet_tf.errors import PointNetError
+from pointnet_tf.geometry.spec import ModelSpec, check_choice
 from pointnet_tf.loading import BUNDLED, read_model
 from pointnet_tf.weights import StoredModel
 
@@ -48,6 +49,15 @@ class Classifier:
         self.class_names = model.spec.class_names
         self._folded = inference.fold(model.weights)
 
+    def load_cloud(
+        self, source: Source, up_axis: str | None = None, channels: str | Sequence[str] | None = None
+    ) -> np.ndarray:
+        """A path or an [N, C] array -> float32 [num_point, C]: the input for this model's exports."""
+        check_up_axis(spec := self.spec, up_axis)
+        with naming(source):
+            sample = read_sample(source, spec.num_point, spec.channels, channels or spec.columns or None)
+            return sample.to_cloud(spec, up_axis)
+
     def predict(
         self, clouds: Any, top_k: int = 5, up_axis: str | None = None, channels: str | Sequence[str] | None = None
     ) -> Any:
@@ -57,7 +67,7 @@ class Classifier:
 
         Args:
             top_k: How many classes `Prediction.top` has at most.
-            up_axis: The axis that points up in these clouds. Unless given: as in the model's training data.
+            up_axis: The axis that points up in these clouds. Unless given: the format's own, or as in training.
             channels: The columns of arrays and of files with no header. Unless given: as in the training data.
         """
         single = _is_one_cloud(clouds)
@@ -78,16 +88,14 @@ class Classifier:
         """As `predict` on a list, but yields each answer when it is ready, and a bad source's error in its place."""
         if top_k < 1:
             raise PointNetError(f"top_k must be at least 1; got {top_k}")
-        spec = dataclasses.replace(self.spec, up_axis=up_axis or self.spec.up_axis)
+        check_up_axis(self.spec, up_axis)
 
         def classify(source: Source) -> Prediction | PointNetError:
             try:
-                cloud = load_cloud(
-                    source, spec.num_point, spec.channels, spec.normalize, channels or spec.columns or None
-                )
+                cloud = self.load_cloud(source, up_axis, channels)
             except PointNetError as error:
                 return error
-            outputs = inference.Network(spec, self._folded)(cloud[None])
+            outputs = inference.Network(self.spec, self._folded)(cloud[None])
             logits = outputs["logits"][0]
             top = rank(logits, self.class_names, top_k)
             return Prediction(top[0].label, top[0].probability, top, logits, outputs["global_feature"][0])
@@ -98,6 +106,17 @@ class Classifier:
         # A core for each cloud is quicker than all cores for each product, as much of the work is not products.
         with threadpool_limits(1, "blas"), ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS)) as pool:
             yield from pool.map(classify, sources)
+
+
+def check_up_axis(spec: ModelSpec, up_axis: str | None) -> None:
+    """Refuses an up axis of the user's files that the model cannot rotate to its own."""
+    if up_axis is not None:
+        check_choice("up_axis", up_axis, geometry.UP_AXES)
+        if spec.up_axis == geometry.UNKNOWN_AXIS and not spec.rotation_invariant:
+            raise PointNetError(
+                "the up axis of this model's training set is unknown, so it takes files in that set's own axes; "
+                "leave --up_axis out, or give it to `prepare` and train again"
+            )
 
 
 def rank(logits: np.ndarray, class_names: Sequence[str], top_k: int) -> list[Ranked]:

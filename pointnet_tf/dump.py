@@ -8,15 +8,17 @@ from typing import Any
 
 import numpy as np
 
-from pointnet_tf import atomic
+from pointnet_tf import __version__, atomic
 from pointnet_tf.data.corruptions import CORRUPTIONS
 from pointnet_tf.data.store import CloudStore
 from pointnet_tf.logs import score_lines
 from pointnet_tf.plots import confusion, robustness, views
+from pointnet_tf.plots.canvas import shorten
 from pointnet_tf.scores import Scores
 from pointnet_tf.training.paper import Comparison
 
-_PICTURE = re.compile(r"\d+_label_.*_pred_.*\.png|robustness\.png")  # drawn only when asked for
+_ALWAYS = ("log_evaluate.txt", "pred_label.txt", "metrics.json", "confusion.png")
+_PICTURE = re.compile(r"(\d+_label_.*_pred_.*|robustness|confusion)\.png")
 
 
 @dataclass(frozen=True)
@@ -55,11 +57,13 @@ class Results:
             return lines + self.paper.report()
         return [*lines, "The accuracy's 95% interval is {:.1%} to {:.1%}.".format(*self.scores.accuracy_interval)]
 
-    def write(self, folder: Path, log: Sequence[str]) -> None:
-        """Replaces all of an earlier evaluation, so that none of its pictures is taken for this one's."""
-        scores, names = self.scores, self.names
-        for old in folder.iterdir():
-            if _PICTURE.fullmatch(old.name):
+    def write(self, folder: Path, log: Sequence[str], mistakes: tuple[CloudStore, Sequence[str]] | None) -> None:
+        """Replaces an earlier evaluation, and nothing else. `mistakes` has the shapes to draw and their files."""
+        scores, names, earlier = self.scores, self.names, earlier_files(folder)
+        pictures = {index: folder / self._picture_name(index) for index in scores.mistakes if mistakes}
+        check_folder(folder, [*pictures.values(), *[folder / "robustness.png"] * bool(self.corrupted)])
+        for old in earlier:
+            if old.suffix == ".png":
                 old.unlink()
         pairs = zip(scores.predictions, scores.labels, strict=True)
         atomic.write_text(folder / "log_evaluate.txt", "".join(f"{line}\n" for line in log))
@@ -74,6 +78,7 @@ class Results:
             "per_class": {names[label]: {"accuracy": a, "count": n} for label, (a, n) in scores.by_class.items()},
             "class_names": names,
             "protocol": self.protocol,
+            "version": __version__,
         }
         if self.paper:
             metrics["paper"] = self.paper.as_json()
@@ -82,12 +87,37 @@ class Results:
             robustness.draw(self.robustness, folder / "robustness.png")
         atomic.write_json(folder / "metrics.json", metrics)
         confusion.draw(scores.confusion, names, folder / "confusion.png")
+        for index, path in pictures.items():
+            assert mistakes
+            true, predicted = names[scores.labels[index]], names[scores.predictions[index]]
+            title = f"{shorten(mistakes[1][index], 90)}\n{shorten(true, 36)}, taken for {shorten(predicted, 36)}"
+            views.draw_three(mistakes[0].read(np.array([index]))[0, :, :3], title, path)
 
-    def draw_mistakes(self, folder: Path, store: CloudStore) -> None:
-        """Three views of each wrong shape, upright, named by its place in the split."""
-        for index in self.scores.mistakes:
-            true, predicted = self.names[self.scores.labels[index]], self.names[self.scores.predictions[index]]
-            safe = [re.sub(r'[\x00-\x1f/\\:*?"<>|]', "_", name)[:25] for name in (true, predicted)]
-            xyz = store.read(np.array([index]))[0, :, :3]
-            title = f"shape {index}: {true}, taken for {predicted}"
-            views.draw_three(xyz, title, folder / f"{index}_label_{safe[0]}_pred_{safe[1]}.png")
+    def _picture_name(self, index: int) -> str:
+        pair = self.scores.labels[index], self.scores.predictions[index]
+        true, predicted = (re.sub(r'[\x00-\x1f/\\:*?"<>|]', "_", self.names[label])[:25] for label in pair)
+        return f"{index}_label_{true}_pred_{predicted}.png"
+
+
+def check_folder(folder: Path, pictures: Sequence[Path] = ()) -> None:
+    """Refuses a folder in which the usual results, or these pictures, would replace a file that is not ours."""
+    wanted = [*(folder / name for name in _ALWAYS), *pictures]
+    atomic.refuse_to_replace(sorted(set(wanted) - earlier_files(folder)), "--dump_dir")
+
+
+def earlier_files(folder: Path) -> set[Path]:
+    """What an earlier evaluation wrote in the folder, as the files' own contents show."""
+
+    def holds(name: str, pattern: bytes) -> bool:
+        return (folder / name).is_file() and bool(re.search(pattern, (folder / name).read_bytes(), re.DOTALL))
+
+    found = set()
+    if holds("metrics.json", rb'"class_accuracy_interval".*"protocol"'):
+        found.add("metrics.json")
+    if holds("log_evaluate.txt", rb"\nScored all \d+ "):
+        found |= {"log_evaluate.txt", *["pred_label.txt"] * holds("pred_label.txt", rb"\A(\d+, \d+\n)+\Z")}
+    unmarked = "metrics.json" in found and not holds("metrics.json", rb'"version"')  # 0.1 did not mark its pictures
+    for path in folder.glob("*.png"):
+        if _PICTURE.fullmatch(path.name) and (atomic.is_marked(path) or (unmarked and holds(path.name, b"Matplotlib"))):
+            found.add(path.name)
+    return {folder / name for name in found}

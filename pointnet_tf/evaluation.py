@@ -11,14 +11,14 @@ from keras import ops
 
 from pointnet_tf import backend, geometry, inference
 from pointnet_tf.data.augment import random_rotations
-from pointnet_tf.data.batches import spread_first
 from pointnet_tf.data.corruptions import CORRUPTIONS
 from pointnet_tf.data.shards import Dataset
 from pointnet_tf.data.store import CloudStore
 from pointnet_tf.errors import PointNetError
 from pointnet_tf.geometry import Array
+from pointnet_tf.geometry.sampling import spread_first
+from pointnet_tf.geometry.spec import ModelSpec, numbered_classes
 from pointnet_tf.scores import Scores
-from pointnet_tf.spec import ModelSpec, numbered_classes
 from pointnet_tf.tiled import TiledNetwork
 from pointnet_tf.transform_nets import orthogonality_penalty
 from pointnet_tf.weights import StoredModel
@@ -51,7 +51,7 @@ class Protocol:
         if self.corruption:
             cloud = CORRUPTIONS[self.corruption[0]].apply(cloud, self.corruption[1], rng)
         if self.rotation != "none":
-            cloud = geometry.turn(cloud, random_rotations(self.rotation, 1, rng)[0], spec.channels)
+            cloud = geometry.rotate(cloud, random_rotations(self.rotation, 1, rng)[0], spec.channels)
         return geometry.normalize(cloud, spec.normalize)
 
 
@@ -59,7 +59,10 @@ class Evaluator:
     """Compiles the folded network once, for any weights of one spec."""
 
     def __init__(self, spec: ModelSpec) -> None:
-        self.spec, spec = spec, dataclasses.replace(spec, normalize="none", up_axis="y")  # the store has done both
+        self.spec, spec = (
+            spec,
+            dataclasses.replace(spec, normalize="none", up_axis="y", typical_ranges={}),
+        )  # the store did these
         weights = {"input_transform": spec.input_reg_weight, "feature_transform": spec.reg_weight}
 
         def run(folded: inference.Folded, clouds: Array, count: int | None) -> tuple[Array, Array]:
@@ -97,7 +100,7 @@ class Evaluator:
             )
             if protocol.num_point and protocol.num_point < clouds.shape[1]:
                 clouds = spread_first(clouds, protocol.num_point)
-            turned = (geometry.turn(clouds, turn, self.spec.channels) for turn in turns)
+            turned = (geometry.rotate(clouds, turn, self.spec.channels) for turn in turns)
             votes = [self._run(folded, vote, protocol.num_point) for vote in turned]
             logits, penalties = (np.array(part, np.float64)[:, : len(truth)] for part in zip(*votes, strict=True))
             predictions[start : start + size] = logits.sum(axis=0).argmax(axis=-1)

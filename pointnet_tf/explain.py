@@ -1,10 +1,10 @@
-"""What a model does with one cloud: how it turns it, and which points decide the answer."""
+"""What a model does with one cloud: how it transforms it, and which points decide the answer."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from pointnet_tf import invariance
+from pointnet_tf.geometry import invariance
 from pointnet_tf.inference import Network
 from pointnet_tf.weights import StoredModel
 
@@ -14,7 +14,9 @@ class Explanation:
     """One cloud's way through a model.
 
     Attributes:
-        before: [N, 3], normalised, with y up.
+        before: [N, 3], as the network is given it.
+        preparation: What was done to the file's points for that, in words.
+        distinct: The indices of the points that repeat no earlier one.
         matrix: [3, 3], what the model multiplies it by: its input T-Net's answer, its principal axes, or the identity.
         matrix_name: Which of those it is.
         critical: The indices of the points that win a max in some pooling, the T-Nets' included. Given only these,
@@ -23,6 +25,8 @@ class Explanation:
     """
 
     before: np.ndarray
+    preparation: str
+    distinct: np.ndarray
     matrix: np.ndarray
     matrix_name: str | None
     critical: np.ndarray
@@ -37,8 +41,8 @@ class Explanation:
         return float(np.linalg.norm(stretches - 1))
 
 
-def explain(model: StoredModel, cloud: np.ndarray) -> Explanation:
-    """`cloud` is [N, C], as users have it."""
+def explain(model: StoredModel, cloud: np.ndarray, up_axis: str) -> Explanation:
+    """`cloud` is [N, C], as the model takes it, from a file in which `up_axis` points up."""
     spec, winners = model.spec, []
 
     class Observer(Network):
@@ -56,7 +60,10 @@ def explain(model: StoredModel, cloud: np.ndarray) -> Explanation:
     if spec.input_transform:
         matrix = matrix @ outputs["input_transform"][0]
         names.append("input T-Net")
-    critical = np.unique(np.concatenate(winners))
-    return Explanation(
-        before, matrix, " and ".join(names) or None, critical, np.unique(winners[-1]), outputs["logits"][0]
-    )
+    _, distinct, copies = np.unique(cloud, return_index=True, return_inverse=True, axis=0)
+    critical, last = (np.unique(distinct[copies[rows]]) for rows in (np.concatenate(winners), winners[-1]))
+    preparation = {"center": "centred", "none": "as stored"}.get(spec.normalize, "normalised")
+    if up_axis in ("x", "z"):
+        preparation += f", its {up_axis} rotated to y"
+    name = " and ".join(names) or None
+    return Explanation(before, preparation, np.sort(distinct), matrix, name, critical, last, outputs["logits"][0])

@@ -8,9 +8,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from pointnet_tf import invariance
-from pointnet_tf.geometry import Array
-from pointnet_tf.spec import EPSILON, NEGATIVE_SLOPES, ModelSpec
+from pointnet_tf.geometry import Array, invariance
+from pointnet_tf.geometry.spec import EPSILON, NEGATIVE_SLOPES, ModelSpec
 from pointnet_tf.weights import BATCH_NORM_VARIABLES, StoredModel
 
 Folded = Mapping[str, tuple[Array, Array]]  # scope -> kernel [inputs, outputs], bias [outputs]

@@ -11,7 +11,7 @@ from keras.optimizers.schedules import LearningRateSchedule
 
 from pointnet_tf import kernels, replicas
 from pointnet_tf.geometry import Array
-from pointnet_tf.spec import EPSILON
+from pointnet_tf.geometry.spec import EPSILON
 
 serializable = keras.saving.register_keras_serializable(package="pointnet_tf")
 

@@ -14,7 +14,7 @@ import numpy as np
 from pointnet_tf import inference, tf1
 from pointnet_tf.errors import PointNetError
 from pointnet_tf.geometry import width
-from pointnet_tf.spec import ModelSpec
+from pointnet_tf.geometry.spec import ModelSpec
 from pointnet_tf.weights import BATCH_NORM_VARIABLES, DENSE_VARIABLES, StoredModel, as_matrix
 
 MODEL_FILE = "model.keras"
@@ -80,7 +80,7 @@ def _read_keras(path: Path) -> StoredModel:
 
 def _plain(value: Any) -> Any:
     """Undoes Keras's way of writing a tuple in JSON."""
-    return value["config"] if isinstance(value, dict) else value
+    return value["config"] if isinstance(value, dict) and value.get("class_name") == "__tuple__" else value
 
 
 def _read_layers(model: h5py.Group, prefix: str = "") -> dict[str, np.ndarray]:

@@ -6,11 +6,11 @@ from typing import Any
 import keras
 from keras import ops
 
-from pointnet_tf import geometry, invariance, layers, replicas, tf_util
+from pointnet_tf import geometry, layers, replicas, tf_util
 from pointnet_tf.errors import PointNetError
-from pointnet_tf.geometry import Array
+from pointnet_tf.geometry import Array, invariance
+from pointnet_tf.geometry.spec import ModelSpec, numbered_classes
 from pointnet_tf.layers import Decay, Shape
-from pointnet_tf.spec import ModelSpec, numbered_classes
 from pointnet_tf.transform_nets import ApplyTransform, feature_transform_net, input_transform_net
 
 

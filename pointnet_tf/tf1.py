@@ -5,7 +5,7 @@ from pathlib import Path
 
 from pointnet_tf.data.names import MODELNET40, NAMES_FILE, read_class_names
 from pointnet_tf.errors import PointNetError
-from pointnet_tf.spec import ModelSpec, numbered_classes
+from pointnet_tf.geometry.spec import ModelSpec, numbered_classes
 from pointnet_tf.weights import StoredModel, as_matrix
 
 # The moving statistics repeat their scope, and end in one of two ways, depending on TensorFlow's version.
@@ -53,5 +53,7 @@ def read_checkpoint(prefix: Path) -> StoredModel:
             raise PointNetError(f"{names_file}: expected the checkpoint's {count} classes, found {len(class_names)}")
     first, second = (f"transform_net{number}/tconv1/kernel" in weights for number in (1, 2))
     model = "pointnet_cls" if first or second else "pointnet_cls_basic"
-    spec = ModelSpec(class_names, model, input_transform=first, feature_transform=second, normalize="sphere")
+    spec = ModelSpec(
+        class_names, model, input_transform=first, feature_transform=second, normalize="sphere", format_axes=True
+    )
     return StoredModel(spec, weights, original=True)

@@ -4,8 +4,8 @@ from keras import ops
 
 from pointnet_tf import kernels
 from pointnet_tf.geometry import Array
+from pointnet_tf.geometry.spec import ModelSpec
 from pointnet_tf.inference import Folded, Network
-from pointnet_tf.spec import ModelSpec
 
 
 class TiledNetwork(Network):

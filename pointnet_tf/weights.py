@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from pointnet_tf.spec import ModelSpec
+from pointnet_tf.geometry.spec import ModelSpec
 
 if TYPE_CHECKING:
     import keras

@@ -12,10 +12,11 @@ from conftest import write_shards
 
 from pointnet_tf import geometry
 from pointnet_tf.data.augment import Augmentation, random_rotations
-from pointnet_tf.data.batches import hold_out, spread_first
+from pointnet_tf.data.batches import hold_out
 from pointnet_tf.data.shards import open_dataset
 from pointnet_tf.data.store import CloudStore
 from pointnet_tf.errors import PointNetError
+from pointnet_tf.geometry.sampling import spread_first
 from pointnet_tf.training.plan import make_plan
 from pointnet_tf.training.run_folder import RunFolder, differences
 from pointnet_tf.training.schedules import learning_rate
@@ -31,14 +32,14 @@ def augmented(clouds=CLOUDS, channels=("xyz",), **settings):
 def test_an_epoch_has_every_shape_in_full_batches_and_can_start_anywhere(tmp_path):
     given = {"num_point": 32, "batch_size": 4, "rotation": "none", "jitter": 0.0}
     with closing(make_plan(write_shards(tmp_path, train=9), RunFolder(tmp_path), "paper", given)) as plan:
-        batches, stored = list(plan.batches.epoch(0, 32)), plan.batches.store.read(np.arange(9))
+        batches, stored = list(plan.batches.epoch(0, 32, Augmentation())), plan.batches.store.read(np.arange(9))
         assert [len(labels) for _, labels in batches] == [4, 4, 4]  # not a leftover of one
         seen = {(cloud.tobytes(), label) for batch in batches for cloud, label in zip(*batch, strict=True)}
         assert seen == {(cloud.tobytes(), index % 3) for index, cloud in enumerate(stored)}
         np.testing.assert_allclose(np.linalg.norm(stored, axis=-1).max(axis=1), 1, rtol=1e-6)
-        np.testing.assert_array_equal(next(plan.batches.epoch(0, 32, first_step=2))[0], batches[2][0])
-        assert not np.array_equal(next(plan.batches.epoch(1, 32))[0], batches[0][0])
-        shuffled = next(plan.batches.epoch(0, 10))[0]
+        np.testing.assert_array_equal(next(plan.batches.epoch(0, 32, Augmentation(), first_step=2))[0], batches[2][0])
+        assert not np.array_equal(next(plan.batches.epoch(1, 32, Augmentation()))[0], batches[0][0])
+        shuffled = next(plan.batches.epoch(0, 10, Augmentation()))[0]
         assert not np.array_equal(shuffled[:, :10], batches[0][0][:, :10])
         np.testing.assert_array_equal(np.sort(shuffled, axis=1), np.sort(batches[0][0], axis=1))
 
@@ -146,22 +147,28 @@ def test_a_run_older_than_a_flag_had_its_default_and_the_chief_tells_the_workers
         old = json.loads(json.dumps(plan.config()))
     old["settings"] = {name: value for name, value in old["settings"].items() if "finish" not in name}
     old["settings"].update(keep_prob=0.5, scale=1.5)
+    folder.write_config(old)
+    (folder.path / "checkpoints").mkdir()
+    (folder.path / "checkpoints/epoch_1.npz").touch()
+    old = folder.resumed_config("best")
     assert "--finish_share was 0.0, now 0.3" in differences(old, plan.config())
 
-    team = SimpleNamespace(from_chief=lambda _own: json.dumps(old["settings"]).encode())
-    resumed = plan.as_the_chief_started(team, folder)
+    team = SimpleNamespace(ask_chief=lambda _work: old)
+    with closing(make_plan(shards, RunFolder(tmp_path / "not shared"), "best", {"num_point": 32}, team)) as resumed:
+        pass
     assert differences(old, resumed.config()) == []
-    assert (resumed.spec.keep_prob, resumed.batches_in(0).augmentation.scale) == (0.5, 1.5)
+    assert (resumed.spec.keep_prob, resumed.settings.augmentation_in(0).scale) == (0.5, 1.5)
 
 
 def test_a_run_under_way_keeps_its_recipe_as_it_was():
     old = {**vars(for_set("fast", {}, 9840)), "early_points": 256, "max_epoch": 24, "seed": 5}
-    del old["late_share"]
+    old["late_share"] = 0.1
     resumed = for_set("fast", {}, 9840, old)
     assert (resumed.early_points, resumed.max_epoch, resumed.late_share, resumed.seed) == (256, 24, 0.1, 0)
     assert for_set("fast", {"max_epoch": 30}, 9840, old).max_epoch == 30
-    without_finish = {name: value for name, value in vars(for_set("best", {}, 9840)).items() if "finish" not in name}
-    assert for_set("best", {}, 9840, without_finish) == for_set("fast", {"max_epoch": 192}, 9840)
+    assert for_set("fast", {}, 9840, old | {"mirror": True, "scale": 1.2}).augmentation == Augmentation(
+        "up", True, 1.2, 0.05
+    )
 
 
 @pytest.mark.parametrize("count", [1, 8, 16, 63])

@@ -5,8 +5,9 @@ import pytest
 from cloud_files import write_every_format, write_las
 
 from pointnet_tf import geometry
-from pointnet_tf.data import clouds, folders, sampling
+from pointnet_tf.data import clouds, folders
 from pointnet_tf.errors import PointNetError
+from pointnet_tf.geometry import sampling
 
 RNG = np.random.default_rng(0)
 XYZ = RNG.normal(size=(600, 3)) * [5, 3, 1]
@@ -47,9 +48,9 @@ def test_a_longer_cloud_starts_with_the_shorter(mesh):
             np.testing.assert_array_equal(clouds.load_cloud(source, count, normalize="none"), longest[:count])
 
 
-@pytest.mark.parametrize("stray", [0, 1e6])
-def test_each_point_is_the_farthest_from_those_before(stray):
-    xyz = np.vstack([XYZ, [[stray, 0, 0]]]).astype(np.float32)
+@pytest.mark.parametrize("apart", [0, 1e3])
+def test_each_point_is_the_farthest_from_those_before(apart):
+    xyz = np.vstack([LARGE[:600].clip(-2, 2), LARGE[-200:].clip(-2, 2) + np.array([apart, 0, 0])]).astype(np.float32)
     cloud = clouds.load_cloud(xyz, 300, normalize="none").astype(float)
     to_earlier = np.minimum.accumulate(np.linalg.norm(cloud[:, None] - xyz, axis=2))
     for step in range(1, 300):

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 from conftest import randomized, run_python
+from PIL import Image
 
 from pointnet_tf import PointNetError, geometry, get_model, inference
 from pointnet_tf.cli import main
@@ -69,6 +70,24 @@ def test_wrong_shapes_are_drawn_and_names_stay_text(shards, tmp_path):
     _, pairs = evaluate(tmp_path / "model.keras", other, tmp_path / "dump", "--visu")
     drawn = sorted(int(path.name.split("_")[0]) for path in (tmp_path / "dump").glob("*_label_*.png"))
     assert drawn == np.flatnonzero(pairs[:, 0] != pairs[:, 1]).tolist() != []
+    assert f"test0.h5[{drawn[0]}]" in Image.open(next((tmp_path / "dump").glob(f"{drawn[0]}_*"))).text["Title"]
+    (tmp_path / "dump/9_label_mine_pred_too.png").write_text("mine")
+    evaluate(tmp_path / "model.keras", other, tmp_path / "dump")
+    assert [path.read_text() for path in (tmp_path / "dump").glob("*_label_*.png")] == ["mine"]
+
+
+@pytest.mark.parametrize("name", ["metrics.json", "confusion.png", "pred_label.txt", "log_evaluate.txt"])
+def test_a_file_that_evaluate_did_not_write_is_never_replaced(run, shards, tmp_path, capsys, name):
+    (tmp_path / name).write_text("1, 1\n")
+    assert main(["evaluate", f"--model_path={run}", f"--data_dir={shards}", f"--dump_dir={tmp_path}"]) == 1
+    assert name in capsys.readouterr().err and [path.read_text() for path in tmp_path.iterdir()] == ["1, 1\n"]
+
+
+def test_absurd_counts_are_refused_by_their_limit(run, shards, capsys):
+    for flag, limit in (("--num_votes=1000000", "360"), ("--num_point=1000000000", "1,000,000")):
+        assert main(["evaluate", f"--model_path={run}", f"--data_dir={shards}", flag])
+        assert limit in capsys.readouterr().err
+    assert main(["prepare", "demo", "--num_point=1000000000"]) == 1
 
 
 @pytest.mark.parametrize("moments", [("Squeeze", "Squeeze_1"), ("moments_1/mean", "moments_1/variance")])

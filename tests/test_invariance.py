@@ -6,9 +6,10 @@ import pytest
 import tensorflow as tf
 from conftest import randomized
 
-from pointnet_tf import geometry, get_model, invariance, load
+from pointnet_tf import geometry, get_model, load
 from pointnet_tf.cli import main
 from pointnet_tf.data.augment import random_rotations
+from pointnet_tf.geometry import invariance
 from pointnet_tf.inference import Network
 from pointnet_tf.loading import read_model
 from pointnet_tf.weights import StoredModel
@@ -78,7 +79,7 @@ def test_normals_turn_with_the_cloud_and_colours_do_not():
     channels = ("xyz", "normal", "rgb")
     network = Network.of(StoredModel.from_keras(randomized(get_model(rotation_invariant=True, channels=channels))))
     cloud = np.hstack([SHAPES["irregular"], RNG.normal(size=(300, 6))]).astype(np.float32)
-    logits = network(geometry.turn(np.stack([cloud] * 4), random_rotations("so3", 4, RNG), channels))["logits"]
+    logits = network(geometry.rotate(np.stack([cloud] * 4), random_rotations("so3", 4, RNG), channels))["logits"]
     assert np.ptp(logits, axis=0).max() < 2e-3 * np.abs(logits).max()
 
 

@@ -9,8 +9,8 @@ from pointnet_tf.cli import main
 from pointnet_tf.data.names import MODELNET40
 from pointnet_tf.data.shards import Dataset, Shard
 from pointnet_tf.evaluation import Protocol
+from pointnet_tf.geometry.spec import ModelSpec
 from pointnet_tf.scores import Scores
-from pointnet_tf.spec import ModelSpec
 from pointnet_tf.training import paper
 from pointnet_tf.training.run_folder import RunFolder
 from pointnet_tf.training.settings import for_set

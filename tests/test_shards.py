@@ -8,9 +8,11 @@ from conftest import write_shards
 
 from pointnet_tf import PointNetError
 from pointnet_tf.cli import main
-from pointnet_tf.data.shard_writer import SPLITS, Shape, Target
+from pointnet_tf.data.model_input import model_blocks
+from pointnet_tf.data.shard_writer import Report, Shape, Target
 from pointnet_tf.data.shard_writer import write_shards as write_prepared
 from pointnet_tf.data.shards import open_dataset
+from pointnet_tf.geometry.spec import ModelSpec
 
 
 def shard(path, count=4, value=0.0, labels=None, **more):
@@ -22,7 +24,8 @@ def shard(path, count=4, value=0.0, labels=None, **more):
 
 
 def read(dataset, split="train", channels=("xyz",), points=8):
-    return np.concatenate(list(dataset.blocks(split, points, channels)))
+    spec = ModelSpec(("a",), channels=channels, columns=channels, num_point=points)
+    return np.concatenate(list(model_blocks(dataset, split, spec)))
 
 
 def test_official_layout_from_windows_with_normals_apart(tmp_path):
@@ -112,6 +115,7 @@ def newer_version(folder):
         (lambda folder: (folder / "shape_names.txt").write_text("a\nb\na\n"), [], ["shape_names.txt", "'a'"]),
         (newer_version, [], ["dataset.json", "version 99 is newer"]),
         (None, ["--num_point=33"], ["train0.h5", "33 points", "stores 32"]),
+        (None, ["--num_point=1000000000"], ["--num_point", "1000000;"]),
         (None, ["--batch_size=1"], ["--batch_size must be at least 2"]),
         (None, ["--learning_rate=nan"], ["--learning_rate"]),
         (None, ["--channels=xyz,rgb"], ["train0.h5", "rgb"]),
@@ -149,8 +153,10 @@ def test_a_damaged_shard_gives_the_right_points_or_a_named_error(tmp_path):
 def test_any_changed_byte_of_a_prepared_shard_gives_the_right_shapes_or_a_named_error(tmp_path):
     rng = np.random.default_rng(0)
     data, labels = rng.normal(size=(6, 8, 3)).astype(np.float32), [0, 1, 2, 2, 1, 0]
-    shapes = [Shape(split, label, "", cloud) for split in SPLITS for label, cloud in zip(labels, data, strict=True)]
-    write_prepared(Target(tmp_path, num_point=8), ["a", "b", "c"], shapes)
+    shapes = [
+        Shape(split, label, "", cloud) for split in ("train", "test") for label, cloud in zip(labels, data, strict=True)
+    ]
+    write_prepared(Target(tmp_path, num_point=8), Report(["a", "b", "c"]), shapes)
     path, refused = tmp_path / "shard_train_0.h5", 0
     whole = np.fromfile(path, np.uint8)
     tracemalloc.start()

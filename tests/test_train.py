@@ -41,7 +41,7 @@ def test_the_run_folder(run):
     assert re.findall(r"^\*\*\*\* EPOCH (\d+) \*\*\*\*$", log, re.MULTILINE) == ["000", "001", "002", "003"]
     assert f"\neval accuracy: {rows[-1]['eval_accuracy']:f}\neval avg class acc: " in log
     config = json.loads((run / "config.json").read_text())
-    assert (config["format_version"], config["settings"]["decay_step"]) == (1, round(200_000 * 25 / 9840))
+    assert (config["format_version"], config["settings"]["decay_step"]) == (2, round(200_000 * 25 / 9840))
     for split in ("train", "test"):
         assert [event.step for event in EventAccumulator(str(run / split)).Reload().Tensors("loss")] == [0, 1, 2, 3]
     assert (run / "curves.png").read_bytes().startswith(b"\x89PNG")
@@ -97,9 +97,9 @@ def test_a_folder_of_the_original_or_of_a_live_trainer_is_refused(train_flags, t
 
 
 def test_a_newer_run_folder_is_refused(copy, train_flags, capsys):
-    (copy / "config.json").write_text('{"format_version": 2}')
+    (copy / "config.json").write_text('{"format_version": 3}')
     assert main(["train", *train_flags, f"--log_dir={copy}"]) == 1
-    assert "format version 2 is newer" in capsys.readouterr().err
+    assert "format version 3 is newer" in capsys.readouterr().err
 
 
 def test_a_non_finite_loss_keeps_the_last_checkpoint(run, copy, train_flags, capsys, monkeypatch):
@@ -107,6 +107,17 @@ def test_a_non_finite_loss_keeps_the_last_checkpoint(run, copy, train_flags, cap
     assert main(["train", *train_flags, f"--log_dir={copy}", "--max_epoch=5"]) == 1
     assert "diverged in epoch 4: the loss is nan" in capsys.readouterr().err
     assert_same_run(copy, run)
+
+
+def test_an_interrupted_continuation_leaves_no_export_of_the_earlier_model(copy, train_flags, monkeypatch):
+    def continued(good_steps):
+        losses = iter([1.0] * good_steps + [float("nan")])
+        monkeypatch.setattr(Step, "__call__", lambda *_: (next(losses), 0))
+        assert main(["train", *train_flags, f"--log_dir={copy}", "--max_epoch=6"]) == 1
+        return len(metrics(copy)), (copy / "saved_model").exists(), (copy / "curves.png").exists()
+
+    assert continued(2) == (4, True, True)
+    assert continued(5) == (5, False, False)
 
 
 def test_overwrite_starts_again_and_a_wild_rate_is_stopped(copy, train_flags, capsys):

@@ -20,7 +20,7 @@ RNG = np.random.default_rng(0)
 def test_the_critical_points_alone_give_the_same_global_feature(settings):
     """Theorem 2 of the paper."""
     model, cloud = StoredModel.from_keras(randomized(get_model(**settings))), RNG.random((2000, 3), np.float32)
-    network, found = Network.of(model), explain(model, cloud)
+    network, found = Network.of(model), explain(model, cloud, "y")
     points, whole = network.describe(cloud[None]), network(cloud[None])["global_feature"]
     assert len(found.critical) < 0.75 * len(cloud)
     np.testing.assert_allclose(network.classify(points[:, found.critical])["global_feature"], whole, atol=1e-5)
@@ -30,7 +30,7 @@ def test_the_critical_points_alone_give_the_same_global_feature(settings):
 
 def test_distance_from_a_rotation():
     def distance(matrix):
-        return Explanation(None, matrix, None, None, None, None).distance_from_rotation
+        return Explanation(None, None, None, matrix, None, None, None, None).distance_from_rotation
 
     rotation = random_rotations("so3", 1, RNG)[0]
     assert [distance(rotation), distance(2 * rotation), distance(-rotation)] == pytest.approx([0, 3**0.5, 2], abs=1e-5)
@@ -44,3 +44,19 @@ def test_visualize_writes_a_picture_and_points_of_the_file(run, tmp_path):
     critical = np.column_stack(clouds.read_scan(tmp_path / "out_critical.ply").channels["xyz"])
     assert len(critical) > 10 and set(map(tuple, critical)) <= set(map(tuple, cloud))
     assert main(["visualize", str(tmp_path / "out_critical.ply"), f"--output={tmp_path / 'out.png'}"]) == 1
+
+
+def test_visualize_replaces_its_own_files_and_no_others(tmp_path, capsys):
+    np.save(tmp_path / "a.npy", RNG.normal(size=(100, 3)))
+    command = ["visualize", str(tmp_path / "a.npy"), f"--output={tmp_path / 'a.png'}"]
+    assert main(command) == main(command) == 0
+    for name in ("a_critical.ply", "a.png"):
+        (tmp_path / name).write_text("mine")
+        assert main(command) == 1 and (tmp_path / name).read_text() == "mine"
+        (tmp_path / name).unlink()
+
+
+def test_repeated_points_count_once():
+    cloud = np.resize(RNG.random((50, 3), np.float32), (1024, 3))
+    found = explain(StoredModel.from_keras(randomized(get_model())), cloud, "y")
+    assert len(found.distinct) == 50 and set(found.winners) <= set(found.critical) <= set(found.distinct)

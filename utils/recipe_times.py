@@ -30,12 +30,12 @@ def _seconds_a_run(plan: Plan) -> Iterator[float]:
     settings = plan.settings
     step = Step(get_model(**vars(plan.spec)), settings)
     epochs_by_points = Counter(map(settings.points_in, range(settings.max_epoch)))
-    batches = {settings.points_in(epoch): plan.batches_in(epoch) for epoch in range(settings.max_epoch)}
+    augmentations = {settings.points_in(epoch): settings.augmentation_in(epoch) for epoch in range(settings.max_epoch)}
     for turn in itertools.count():
         total = 0.0
         for points, epochs in epochs_by_points.items():
             ends = []
-            for clouds, labels in itertools.islice(batches[points].epoch(turn, points), _STEPS + 1):
+            for clouds, labels in itertools.islice(plan.batches.epoch(turn, points, augmentations[points]), _STEPS + 1):
                 step(clouds, labels, settings.learning_rate, points)
                 ends.append(time.perf_counter())
             total += np.diff(ends).mean() * len(plan.batches) * epochs

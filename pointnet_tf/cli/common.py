@@ -38,12 +38,14 @@ def columns(flags: FlagValues) -> None:
 
 def describe_files(flags: FlagValues) -> None:
     """What a model may need to be told about the files that it is given."""
-    up_axis(flags, None, "The axis that points up in the files. Unless given: as in the training data.")
+    up_axis(
+        flags, None, "The axis that points up in the files. Unless given: the format's own, or as in the training data."
+    )
     columns(flags)
 
 
 def normalize(flags: FlagValues) -> None:
-    text = "Centre each cloud and scale it into the unit sphere or the box [-1, 1], or leave it as it is."
+    text = "sphere and box centre each cloud and scale it to fit. center keeps its size, and none its place too."
     absl_flags.DEFINE_enum("normalize", "sphere", geometry.NORMALIZATIONS, text, flag_values=flags)
 
 

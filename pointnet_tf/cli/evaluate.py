@@ -16,7 +16,8 @@ from pointnet_tf.cli import common, runtime
 from pointnet_tf.data.corruptions import CORRUPTIONS
 from pointnet_tf.data.names import MODELNET40
 from pointnet_tf.errors import PointNetError
-from pointnet_tf.spec import MODELS
+from pointnet_tf.geometry import UNKNOWN_AXIS
+from pointnet_tf.geometry.spec import MODELS
 
 
 def define(flags: FlagValues) -> None:
@@ -27,7 +28,7 @@ def define(flags: FlagValues) -> None:
     text = "Shapes at a time. The results do not depend on it."
     absl_flags.DEFINE_integer("batch_size", 4, text, lower_bound=1, flag_values=flags)
     text = "Sum the logits over this many evenly spaced turns about the up axis."
-    absl_flags.DEFINE_integer("num_votes", 1, text, lower_bound=1, flag_values=flags)
+    absl_flags.DEFINE_integer("num_votes", 1, text, lower_bound=1, upper_bound=360, flag_values=flags)
     text = "First turn each shape at random: about the up axis, or in any way."
     absl_flags.DEFINE_enum("rotation", "none", ["none", "up", "so3"], text, flag_values=flags)
     text = f"Also score against {', '.join(CORRUPTIONS)}, at three levels each."
@@ -42,6 +43,7 @@ def define(flags: FlagValues) -> None:
 def run(flags: FlagValues, arguments: Sequence[str]) -> None:
     from tqdm import tqdm
 
+    from pointnet_tf.data.model_input import stored_up_axis
     from pointnet_tf.data.shards import open_dataset
     from pointnet_tf.data.store import CloudStore
 
@@ -54,10 +56,12 @@ def run(flags: FlagValues, arguments: Sequence[str]) -> None:
     spec = dataclasses.replace(model.spec, num_point=flags.num_point or model.spec.num_point)
     if model.original:  # which is fed the shards as stored
         spec = dataclasses.replace(spec, normalize="none")
-        dataset = dataclasses.replace(dataset, up_axis="y")
-
-    if dataset.up_axis not in (None, spec.up_axis) and not spec.rotation_invariant:
-        print(f"note: turning the shards' up axis, {dataset.up_axis}, to the model's, {spec.up_axis}", file=sys.stderr)
+        dataset = dataclasses.replace(dataset, spec=dataset.spec and dataclasses.replace(dataset.spec, up_axis="y"))
+    if not spec.rotation_invariant:
+        if spec.up_axis == UNKNOWN_AXIS and (flags.num_votes > 1 or flags.rotation == "up"):
+            print("note: the model's up axis is unknown, so the shapes are rotated about y", file=sys.stderr)
+        if dataset.spec and (axis := stored_up_axis(dataset, spec)) != spec.up_axis:
+            print(f"note: rotating the shards' up axis, {axis}, to the model's, {spec.up_axis}", file=sys.stderr)
 
     with closing(CloudStore(dataset, "test", spec, folder)) as store:
         from pointnet_tf import dump
@@ -68,6 +72,7 @@ def run(flags: FlagValues, arguments: Sequence[str]) -> None:
         from pointnet_tf.training import paper
 
         labels, names = match_classes(model, dataset, store.labels)
+        dump.check_folder(folder)
         folder.mkdir(parents=True, exist_ok=True)
         protocol = Protocol(
             flags.batch_size, flags.num_votes, flags.rotation, seed=flags.seed, num_point=spec.num_point
@@ -95,8 +100,6 @@ def run(flags: FlagValues, arguments: Sequence[str]) -> None:
         log = [namespace_line({**flags.flag_values_dict(), "model": spec.model, "num_point": spec.num_point})]
         log += results.report()
         print("\n".join(log))
-        results.write(folder, log)
-        if flags.visu:
-            results.draw_mistakes(folder, store)
+        results.write(folder, log, (store, dataset.sources("test")) if flags.visu else None)
         pictures = f", with {len(scores.mistakes)} wrong shape(s) drawn" if flags.visu else ""
         print(f"Results written to {folder}{pictures}.", file=sys.stderr)

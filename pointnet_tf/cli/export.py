@@ -3,6 +3,7 @@
 Writes a model that runs without this package, for any batch size and point count, with its normalisation and class
 names inside. The export is first run in its own runtime and compared with its source."""
 
+import dataclasses
 import os
 from collections.abc import Sequence
 from contextlib import closing
@@ -14,7 +15,7 @@ from absl.flags import FlagValues
 
 from pointnet_tf.cli import common
 from pointnet_tf.errors import PointNetError
-from pointnet_tf.spec import ModelSpec
+from pointnet_tf.geometry.spec import ModelSpec
 
 SUFFIXES = {".onnx": "onnx", ".tflite": "litert"}
 QUANTIZE_SHAPES = 600
@@ -76,6 +77,7 @@ def _training_clouds(flags: FlagValues, spec: ModelSpec, near: Path) -> np.ndarr
     if flags.model_path and not flags["data_dir"].present:
         places = (Path(flags.model_path), Path(flags.model_path).parent)
         data_dir = next(filter(None, (RunFolder(place).data_dir() for place in places)), data_dir)
+    spec = dataclasses.replace(spec, typical_ranges={})  # which the model applies itself
     with closing(CloudStore(open_dataset(data_dir, ["train"]), "train", spec, near)) as store:
         clouds = store.read(np.random.default_rng(0).permutation(len(store))[:QUANTIZE_SHAPES])
     return geometry.change_up_axis(clouds, "y", spec.up_axis, spec.channels)

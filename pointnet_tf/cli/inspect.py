@@ -1,4 +1,4 @@
-"""Shows what is read from cloud files: the points, their box, the triangles and the channels.
+"""Shows what is read from cloud files: the points, their box, those that are dropped, the triangles and the channels.
 
 usage: pointnet-tf inspect FILE... [--channels xyz,rgb] [--json]
 """
@@ -6,17 +6,26 @@ usage: pointnet-tf inspect FILE... [--channels xyz,rgb] [--json]
 import json
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
+import numpy as np
 from absl import flags as absl_flags
 from absl.flags import FlagValues
 
 from pointnet_tf import geometry
 from pointnet_tf.cli import common
-from pointnet_tf.data import clouds, folders
+from pointnet_tf.data import clouds, folders, ranges, samples
 from pointnet_tf.data.readers.fields import Layout, channels_of, parse_layout
-from pointnet_tf.data.readers.scan import Scan
 from pointnet_tf.errors import PointNetError
+
+_CAUSES = {
+    "non_finite": "with NaN or infinity",
+    "flagged": "flagged as withheld or noise",
+    "empty_pixels": "empty pixels (0 0 0)",
+    "repeats": "repeats",
+    "strays": "strays",
+}
 
 
 def define(flags: FlagValues) -> None:
@@ -43,45 +52,50 @@ def run(flags: FlagValues, arguments: Sequence[str]) -> int:
 
 def _describe(name: str, layout: Layout) -> dict[str, Any]:
     scan = clouds.read_scan(name, layout)
-    finite = clouds.usable_points(scan, ["xyz"])
-    channels = [channel for channel in geometry.CHANNEL_WIDTHS if _is_usable(scan, channel)]
-    asked = channels_of(layout)
-    if len(asked) > 1:
-        clouds.to_cloud(scan, 1, asked, "none")  # fails as `prepare` and `predict` would
+    finite = samples.usable_points(scan, ["xyz"])
+    if len(asked := channels_of(layout)) > 1:
+        samples.draw_sample(scan, 1, asked)  # fails as `prepare` and `predict` would
+    count, is_mesh = int(np.count_nonzero(finite)), scan.triangles is not None
+    rows, dropped = (np.flatnonzero(finite), {}) if is_mesh else samples.clean_rows(scan, ["xyz"])
+    channels, stored_ranges = [], {}
+    for channel in geometry.CHANNEL_WIDTHS:
+        with suppress(PointNetError):  # files often declare a channel and fill it with zeros or NaN
+            usable = finite if channel == "xyz" else samples.usable_points(scan, [channel])
+            if channel in ("rgb", "intensity") and usable[rows].any():
+                kind, extremes = samples.stored_extremes(scan, channel, rows[usable[rows]])
+                stored_ranges[channel] = ranges.range_of(kind, *extremes)
+            channels.append(channel)
+    stored = [column if count == len(scan) else column[finite] for column in scan.channels["xyz"]]
     return {
         "file": name,
-        "points": int(finite.sum()),
-        "non_finite_points": int((~finite).sum()),
-        "bbox_min": [float(column[finite].min()) for column in scan.channels["xyz"]],
-        "bbox_max": [float(column[finite].max()) for column in scan.channels["xyz"]],
+        "points": count,
+        "non_finite_points": len(scan) - count,
+        "dropped": {"non_finite": len(scan) - count, **dropped},
+        "kept_points": len(rows),
+        "bbox_min": [float(column.min()) for column in stored],
+        "bbox_max": [float(column.max()) for column in stored],
         "triangles": 0 if scan.triangles is None else len(scan.triangles),
         "channels": channels,
         "fields": scan.fields,
         "degrees": scan.degrees,
-        "stored_ranges": {name: clouds.value_range(scan, name) for name in ("rgb", "intensity") if name in channels},
+        "up_axis": scan.up_axis,
+        "stored_ranges": stored_ranges,
     }
-
-
-def _is_usable(scan: Scan, channel: str) -> bool:
-    """Files often declare a channel and fill it with zeros or NaN."""
-    try:
-        clouds.usable_points(scan, [channel])
-        if channel in ("rgb", "intensity"):
-            clouds.value_range(scan, channel)
-    except PointNetError:
-        return False
-    return True
 
 
 def _format(facts: dict[str, Any]) -> str:
     rows = {"points": f"{facts['points']:,}"}
-    if facts["non_finite_points"]:
-        rows["points"] += f" (and {facts['non_finite_points']:,} with NaN or infinity, which are dropped)"
+    if causes := [f"{count:,} {_CAUSES[cause]}" for cause, count in facts["dropped"].items() if count]:
+        rows["dropped"] = ", ".join(causes)
+    if facts["kept_points"] < facts["points"]:
+        drawn = facts["points"] + facts["non_finite_points"] - sum(facts["dropped"].values()) > facts["kept_points"]
+        rows["kept"] = f"{facts['kept_points']:,}" + (f", of a random draw of {samples.EXAMINED:,}" if drawn else "")
     rows["triangles"] = f"{facts['triangles']:,}"
     for axis, low, high in zip("xyz", facts["bbox_min"], facts["bbox_max"], strict=True):
         unit = " degrees" if facts["degrees"] and axis != "z" else ""
         rows[axis] = f"{low:.10g} to {high:.10g}{unit} (extent {high - low:.6g})"
-    ranges = {name: f" (stored as {low}..{high})" for name, (low, high) in facts["stored_ranges"].items()}
-    rows["channels"] = ", ".join(name + ranges.get(name, "") for name in facts["channels"])
+    stored = {name: f" (stored as {low}..{high})" for name, (low, high) in facts["stored_ranges"].items()}
+    rows["channels"] = ", ".join(name + stored.get(name, "") for name in facts["channels"])
+    rows |= {"up axis": facts["up_axis"]} if facts["up_axis"] else {}
     rows["fields"] = ", ".join(facts["fields"])
     return "\n".join([folders.printable(facts["file"]), *(f"  {key:<11}{value}" for key, value in rows.items())])

@@ -12,7 +12,6 @@ SOURCE is one of:
 import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from absl import flags as absl_flags
 from absl.flags import FlagValues
@@ -20,16 +19,14 @@ from absl.flags import FlagValues
 from pointnet_tf import geometry
 from pointnet_tf.cli import common
 
-if TYPE_CHECKING:
-    from pointnet_tf.data.prepare import Report
-
 
 def define(flags: FlagValues) -> None:
     common.data_dir(flags, "The folder to write the shards to.")
     common.num_point(flags, 2048, "Points stored for each shape. Training may use fewer.")
-    common.up_axis(flags, "y", "The axis that points up in the files. It is recorded, and the model turns the clouds.")
-    text = "What to store. In this order, it also names the columns of files with no header; `skip` leaves one out."
-    common.channels(flags, "xyz", text)
+    text = "The axis that points up in the files. Unless given: the format's own, or the one that the shapes show."
+    common.up_axis(flags, None, text)
+    text = "What to store; xyz unless given. It also names the columns of files with no header; `skip` leaves one out."
+    common.channels(flags, None, text)
     common.normalize(flags)
     common.overwrite(flags, "Replace the shards in --data_dir. Other files there are left alone.")
     absl_flags.DEFINE_integer("seed", 0, "Seeds the split and the order of shapes.", lower_bound=0, flag_values=flags)
@@ -53,41 +50,14 @@ def run(flags: FlagValues, arguments: Sequence[str]) -> None:
     if source in ("demo", "modelnet40") and Path(source).is_dir() and Path(source) != Path(flags.data_dir):
         print(f"note: this is the built-in {source}; for the folder of that name, write ./{source}", file=sys.stderr)
 
-    from pointnet_tf.data import demo, download, prepare, shard_writer
-    from pointnet_tf.data.readers.fields import channels_of, parse_layout
+    from pointnet_tf.data.prepare import prepare
 
-    layout = parse_layout(flags.channels)
-    channels = geometry.xyz_first(channels_of(layout))
-    target = shard_writer.Target(
-        Path(flags.data_dir), flags.num_point, channels, flags.up_axis, flags.normalize, flags.overwrite, layout
-    )
-    if source == "demo":
-        counts = shard_writer.write_shards(target, demo.CLASS_NAMES, demo.shapes(target, flags.seed))
-        report = prepare.Report(demo.CLASS_NAMES, counts)
-    elif source == "modelnet40":
-        archive = Path(rest[0]) if rest else None
-        report = download.prepare_modelnet40(target, archive, flags.url, flags.sha256)
-    elif download.holds_shards(Path(source)):
-        report = download.prepare_modelnet40(target, Path(source))
-    else:
-        layout = layout if flags["channels"].present else ()
-        report = prepare.prepare(
-            Path(source), target, layout, flags.seed, flags.test_fraction, flags.skip_bad, flags.workers
-        )
-    _print_report(report)
-    print(f"wrote {report.counts.total():,} shapes of {target.num_point:,} points to {target.data_dir}", end=" ")
-    print(f"({','.join(channels)}; {target.up_axis} up)")
-
-
-def _print_report(report: "Report") -> None:
-    from pointnet_tf.data.folders import printable
-
+    report = prepare(source, archive=rest[0] if rest else None, **flags.flag_values_dict())
     for problem in report.unreadable:
         print(f"skipped {problem}", file=sys.stderr)
     for note in report.notes:
         print(f"note: {note}", file=sys.stderr)
-    names = [printable(name) for name in report.class_names]
-    width = max(len(name) for name in ["class", *names])
-    print(f"{'class':<{width}}  {'train':>7} {'test':>7}")
-    for label, name in enumerate(names):
-        print(f"{name:<{width}}  {report.counts['train', label]:>7} {report.counts['test', label]:>7}")
+    axis = "up axis unknown" if report.spec.up_axis == geometry.UNKNOWN_AXIS else f"{report.spec.up_axis} up"
+    print(report)
+    print(f"wrote {report.counts.total():,} shapes of {flags.num_point:,} points to {flags.data_dir}", end=" ")
+    print(f"({','.join(report.spec.channels)}; {axis})")

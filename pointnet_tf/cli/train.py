@@ -65,19 +65,17 @@ def run(flags: FlagValues, arguments: Sequence[str]) -> int:
     runtime.configure(flags, several=flags.distribute != "none")
     given = {field.name: flags[field.name].value for field in dataclasses.fields(Settings) if flags[field.name].present}
     folder = RunFolder(Path(flags.log_dir), flags.overwrite)
-    with closing(make_plan(Path(flags.data_dir), folder, flags.recipe, given)) as plan, ExitStack() as held:
-        team = Team()
-        if flags.distribute != "none":
-            from pointnet_tf.training.distributed import join
+    team = Team()
+    if flags.distribute != "none":
+        from pointnet_tf.training.distributed import join
 
-            team = join(flags.distribute)
-            plan = plan.as_the_chief_started(team, folder)
+        team = join(flags.distribute)
+    with closing(make_plan(Path(flags.data_dir), folder, flags.recipe, given, team)) as plan, ExitStack() as held:
         plan.check_team(team)
-        team.as_chief(lambda: held.enter_context(folder.locked()))
-        team.as_chief(lambda: folder.admit(plan.config()))
-        for name, reason in plan.settings.unused().items():
-            if name in given:
-                print(f"note: --{name} has no effect {reason}", file=sys.stderr)
+        team.ask_chief(lambda: held.enter_context(folder.locked()))
+        team.ask_chief(lambda: folder.admit(plan.config()))
+        for note in plan.notes:
+            print(f"note: {note}", file=sys.stderr)
         with _caught_signals() as caught:
             from pointnet_tf.training.loop import Trainer
 

@@ -3,15 +3,13 @@
 Draws a cloud before and after the model's input transform, its critical points and its likeliest classes as a PNG.
 The critical points are also written beside it, as NAME_critical.ply, in the file's own coordinates."""
 
-import dataclasses
 from collections.abc import Sequence
 from pathlib import Path
 
-import numpy as np
 from absl import flags as absl_flags
 from absl.flags import FlagValues
 
-from pointnet_tf import geometry
+from pointnet_tf import atomic
 from pointnet_tf.cli import common
 from pointnet_tf.errors import PointNetError
 
@@ -24,7 +22,7 @@ def define(flags: FlagValues) -> None:
 
 
 def run(flags: FlagValues, arguments: Sequence[str]) -> None:
-    from pointnet_tf.classifier import rank
+    from pointnet_tf.classifier import check_up_axis, rank
     from pointnet_tf.data import clouds, folders
     from pointnet_tf.data.ply_writer import write_ply
     from pointnet_tf.explain import explain
@@ -39,16 +37,16 @@ def run(flags: FlagValues, arguments: Sequence[str]) -> None:
     ply = png.with_name(f"{png.stem}_critical.ply")
     if ply.resolve() == source.resolve():
         raise PointNetError(f"the critical points would replace {source}; choose another --output")
+    atomic.refuse_to_replace([path for path in (png, ply) if not atomic.is_marked(path)], "--output")
     model = common.open_model(flags)
-    spec = dataclasses.replace(model.spec, up_axis=flags.up_axis or model.spec.up_axis)
+    check_up_axis(spec := model.spec, flags.up_axis)
     with clouds.naming(source):
-        scan = clouds.read_scan(source, clouds.layout_for(spec.channels, flags.channels or spec.columns or None))
-        points = clouds.choose_points(scan, spec.num_point, spec.channels)
+        sample = clouds.read_sample(source, spec.num_point, spec.channels, flags.channels or spec.columns or None)
+        cloud = sample.to_cloud(spec, flags.up_axis)
 
-    cloud = geometry.normalize(points, spec.normalize).astype(np.float32)
-    explanation = explain(dataclasses.replace(model, spec=spec), cloud)
+    explanation = explain(model, cloud, sample.axis_under(spec, flags.up_axis))
     top = rank(explanation.logits, spec.class_names, 5)
     plot.draw(explanation, top, f"{folders.printable(source.name)}: {top[0].label}", png)
-    critical = np.unique(points[explanation.critical, :3], axis=0)
-    write_ply(ply, critical)
-    print(f"{top[0].label} {top[0].probability:.1%}. Wrote {png}, and {len(critical)} critical points to {ply}.")
+    write_ply(ply, sample.values["xyz"][explanation.critical])
+    count = len(explanation.critical)
+    print(f"{top[0].label} {top[0].probability:.1%}. Wrote {png}, and {count} critical points to {ply}.")

@@ -40,7 +40,7 @@ class Augmentation:
             if span := geometry.columns(channels).get("normal"):
                 clouds[..., span] = geometry.unit_length(clouds[..., span] / stretch)
         if self.rotation != "none":
-            clouds = geometry.turn(clouds, random_rotations(self.rotation, batch, rng), channels)
+            clouds = geometry.rotate(clouds, random_rotations(self.rotation, batch, rng), channels)
         if self.shift:
             clouds[..., :3] += rng.uniform(-self.shift, self.shift, (batch, 1, 3)).astype(np.float32)
         if self.jitter:

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from pointnet_tf.data import clouds
 from pointnet_tf.data.readers.scan import Scan
+from pointnet_tf.data.samples import draw_sample
 from pointnet_tf.data.shard_writer import Shape, Target
 from pointnet_tf.errors import PointNetError
 
@@ -13,15 +13,16 @@ CLASS_NAMES = ("box", "cone", "cylinder", "sphere", "table", "torus")
 SHAPES_A_CLASS = {"train": 32, "test": 10}
 
 
-def shapes(target: Target, seed: int) -> Iterator[Shape]:
-    if not set(target.channels) <= {"xyz", "normal"} or target.up_axis != "y":
+def shapes(target: Target) -> Iterator[Shape]:
+    spec = target.spec
+    if not set(spec.channels) <= {"xyz", "normal"} or spec.up_axis != "y":
         raise PointNetError("the demo shapes are y up and have only the channels xyz and normal")
-    rng = np.random.default_rng(seed)
+    rng = np.random.default_rng(target.seed)
     for split, count in SHAPES_A_CLASS.items():
         for number in rng.permutation(count * len(CLASS_NAMES)).tolist():
             label = number % len(CLASS_NAMES)
             scan = _solid(CLASS_NAMES[label], rng)
-            cloud = clouds.to_cloud(scan, target.num_point, target.channels, target.normalize, pool=target.num_point)
+            cloud = draw_sample(scan, target.num_point, spec.channels, pool=target.num_point).to_cloud(spec)
             yield Shape(split, label, f"demo/{CLASS_NAMES[label]}/{split}/{number}", cloud)
 
 

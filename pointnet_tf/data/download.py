@@ -7,19 +7,18 @@ import json
 import tempfile
 import urllib.request
 from collections.abc import Iterator
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 
 import h5py
 import numpy as np
 from tqdm import tqdm
 
 from pointnet_tf import geometry
-from pointnet_tf.data import clouds, sources
+from pointnet_tf.data import clouds
+from pointnet_tf.data.folders import FolderOrZip, parts
 from pointnet_tf.data.names import NAMES_FILE
-from pointnet_tf.data.prepare import Report
 from pointnet_tf.data.readers.scan import MAX_BYTES, decoding
-from pointnet_tf.data.shard_writer import Shape, Target, write_shards
-from pointnet_tf.data.shards import SPLITS
+from pointnet_tf.data.shard_writer import Report, Shape, Target, write_shards
 from pointnet_tf.errors import PointNetError
 
 # The authors' host is gone, and this is a third party's copy.
@@ -37,13 +36,12 @@ def prepare_modelnet40(
     target: Target, archive: Path | None = None, url: str | None = None, sha256: str | None = None
 ) -> Report:
     """Stores the official shards in their own order. Downloads them only if there is no `archive`."""
-    target.existing_files()
-    if not set(target.channels) <= set(_DATASETS) or target.up_axis != "y":
+    if not set(target.spec.channels) <= set(_DATASETS) or target.spec.up_axis != "y":
         raise PointNetError("the ModelNet40 shards are y up and have only the channels xyz and normal")
     if archive is not None:
         with clouds.naming(archive):
             digest = _checked_digest(archive, sha256)
-        report = _convert(sources.Store(archive), target, digest)
+        report = _convert(FolderOrZip(archive), target, digest)
         if not sha256 and not _is_official(digest):
             report.notes.append(f"{archive} is not a known copy of the official shards: its sha256 is {digest}")
         return report
@@ -54,12 +52,12 @@ def prepare_modelnet40(
         with clouds.naming(url):
             _fetch(url, archive)
             digest = _checked_digest(archive, sha256 or SHA256)
-        return _convert(sources.Store(archive), target, digest)
+        return _convert(FolderOrZip(archive), target, digest)
 
 
 def holds_shards(source: Path) -> bool:
     """Whether this is a zip of shards, rather than of clouds."""
-    return source.is_file() and any(name.endswith("train_files.txt") for name in sources.Store(source).names())
+    return source.is_file() and any(name.endswith("train_files.txt") for name in FolderOrZip(source).contents()[0])
 
 
 def _fetch(url: str, path: Path) -> None:
@@ -89,9 +87,9 @@ def _is_official(digest: str) -> bool:
     return digest in (SHA256, ORIGINAL_SHA256)
 
 
-def _convert(store: sources.Store, target: Target, digest: str) -> Report:
+def _convert(store: FolderOrZip, target: Target, digest: str) -> Report:
     target = dataclasses.replace(target, official=_is_official(digest))
-    members = {sources.parts(name)[-1]: name for name in store.names()}
+    members = {parts(name)[-1]: name for name in store.contents()[0]}
 
     def member(name: str) -> str:
         if name not in members:
@@ -99,8 +97,8 @@ def _convert(store: sources.Store, target: Target, digest: str) -> Report:
         return members[name]
 
     def shapes() -> Iterator[Shape]:
-        for split in SPLITS:
-            for name in [sources.parts(line)[-1] for line in store.lines(member(f"{split}_files.txt"))]:
+        for split in ("train", "test"):
+            for name in [PureWindowsPath(line).name for line in store.lines(member(f"{split}_files.txt"))]:
                 data, labels = _read_shard(store, member(name), target, len(report.class_names))
                 origins = [f"{name}[{row}]" for row in range(len(labels))]
                 index = f"{name[:-4]}_{name[-4:-3]}_id2file.json"  # ply_data_train0.h5 -> ply_data_train_0_id2file.json
@@ -109,21 +107,21 @@ def _convert(store: sources.Store, target: Target, digest: str) -> Report:
                         files = json.loads("".join(store.lines(members[index])))
                         origins = [str(file) for file, _ in zip(files, labels, strict=True)]
                 for label, origin, cloud in zip(labels.tolist(), origins, data, strict=True):
-                    yield Shape(split, label, origin, geometry.normalize(cloud.astype(np.float64), target.normalize))
+                    yield Shape(
+                        split, label, origin, geometry.normalize(cloud.astype(np.float64), target.spec.normalize)
+                    )
 
-    try:
-        report = Report(store.lines(member(NAMES_FILE)))
-        report.counts = write_shards(target, report.class_names, shapes())
-    finally:
-        sources.release_zip()
-    return report
+    report = Report(store.lines(member(NAMES_FILE)))
+    return write_shards(target, report, shapes())
 
 
-def _read_shard(store: sources.Store, name: str, target: Target, class_count: int) -> tuple[np.ndarray, np.ndarray]:
+def _read_shard(store: FolderOrZip, name: str, target: Target, class_count: int) -> tuple[np.ndarray, np.ndarray]:
     with clouds.naming(store.path(name)), decoding("a shard"), store.open(name) as file, h5py.File(file) as shard:
         if shard["data"].shape[1] < target.num_point:
             raise PointNetError(f"has {shard['data'].shape[1]} points a shape, fewer than --num_point")
-        data = np.concatenate([shard[_DATASETS[channel]][:, : target.num_point, :3] for channel in target.channels], -1)
+        data = np.concatenate(
+            [shard[_DATASETS[channel]][:, : target.num_point, :3] for channel in target.spec.channels], -1
+        )
         labels = shard["label"][:].reshape(len(data)).astype(np.int64)
         if not (np.isfinite(data).all() and labels.min() >= 0 and labels.max() < class_count):
             raise PointNetError(f"must have finite points, and labels for the {class_count} names in shape_names.txt")

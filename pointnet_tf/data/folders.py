@@ -1,16 +1,27 @@
-"""Finding the cloud files in a folder, and showing their names."""
+"""The files of a folder or zip, and their names."""
 
+import functools
+import io
 import os
+import re
+import zipfile
 from collections.abc import Callable, Iterator
-from pathlib import Path, PurePath
+from dataclasses import dataclass
+from pathlib import Path, PurePath, PurePosixPath
+from typing import IO
 
+from pointnet_tf.data import clouds
 from pointnet_tf.data.readers import SUFFIXES
+from pointnet_tf.data.readers.scan import check_size, decoding
+from pointnet_tf.errors import PointNetError
+
+_HIDDEN = re.compile(r"\.(?!\d).*|__MACOSX", re.DOTALL)  # a dot before a digit is a decimal point, as in `.22 cal`
+_PAPERWORK = ("readme.txt", "license.txt", "licence.txt", "thumbs.db", "desktop.ini")
 
 
 def is_clutter(name: str) -> bool:
     """Whether a file or folder of this name is hidden, an archiver's by-product or a data set's paperwork."""
-    paperwork = name.lower() in ("readme.txt", "license.txt", "licence.txt", "thumbs.db", "desktop.ini")
-    return name.startswith(".") or name == "__MACOSX" or paperwork
+    return bool(_HIDDEN.fullmatch(name)) or name.lower() in _PAPERWORK
 
 
 def is_cloud_file(path: PurePath) -> bool:
@@ -21,18 +32,20 @@ def _refuse(error: OSError) -> None:
     raise error
 
 
-def walk(folder: Path, unreadable: Callable[[OSError], None] = _refuse) -> Iterator[Path]:
-    """Every file under a folder but for clutter, in order of name, following links but not in circles.
+def walk(folder: Path, unreadable: Callable[[OSError], None] = _refuse) -> Iterator[tuple[Path, bool]]:
+    """Each path under a folder and whether it is a folder, in order of name, following links but not in circles.
 
-    `unreadable` gets the error of each folder that cannot be listed, and each entry that cannot be looked up.
+    Hidden folders are listed but not entered, and other clutter is left out. `unreadable` gets the error of each
+    folder that cannot be listed, and each entry that cannot be looked up.
     """
 
-    def visit(here: Path, above: tuple[Path, ...]) -> Iterator[Path]:
+    def visit(here: Path, above: tuple[Path, ...]) -> Iterator[tuple[Path, bool]]:
         try:
-            if not here.is_dir():
-                yield here
-            elif (real := here.resolve()) not in above:
-                for path in sorted(path for path in here.iterdir() if not is_clutter(path.name)):
+            is_folder, wanted = here.is_dir(), not (above and is_clutter(here.name))
+            if above and (is_folder or wanted):
+                yield here, is_folder
+            if is_folder and wanted and (real := here.resolve()) not in above:
+                for path in sorted(here.iterdir()):
                     yield from visit(path, (*above, real))
         except OSError as error:
             unreadable(error)
@@ -42,9 +55,72 @@ def walk(folder: Path, unreadable: Callable[[OSError], None] = _refuse) -> Itera
 
 def find_files(folder: str | os.PathLike, unreadable: Callable[[OSError], None]) -> list[Path]:
     """The files of supported formats under a folder, at any depth."""
-    return [path for path in walk(Path(folder), unreadable) if is_cloud_file(path)]
+    return [path for path, is_folder in walk(Path(folder), unreadable) if not is_folder and is_cloud_file(path)]
 
 
 def printable(name: str) -> str:
     """A file name as valid Unicode, which the name of a file need not be."""
     return os.fsencode(name).decode("utf-8", "backslashreplace")
+
+
+def parts(name: str) -> tuple[str, ...]:
+    return PurePosixPath(name.lstrip("/")).parts
+
+
+@dataclass(frozen=True)
+class FolderOrZip:
+    """Its files go by their paths inside it, with / between the parts. A zip is never unpacked to disk."""
+
+    root: Path
+
+    def contents(self) -> tuple[list[str], list[str]]:
+        """The names of the files but for clutter, and of the folders, hidden ones included."""
+        if self.root.is_dir():
+            found = [(path.relative_to(self.root).as_posix(), is_folder) for path, is_folder in walk(self.root)]
+            return [name for name, is_folder in found if not is_folder], [
+                name for name, is_folder in found if is_folder
+            ]
+        if not self.root.exists():
+            raise PointNetError(f"{self.root}: no such folder or zip; the other sources are `demo` and `modelnet40`")
+        with clouds.naming(self.root):
+            names = self._archive()[1]
+        files = [name for name in names if not name.endswith("/") and not any(map(is_clutter, parts(name)))]
+        above = {name[: slash.start()] for name in names for slash in re.finditer("/", name)}
+        return sorted(files, key=parts), sorted(above - {""}, key=parts)
+
+    def open(self, name: str) -> IO[bytes]:
+        if self.root.is_dir():
+            return clouds.open_file(self.root / name)
+        archive, members = self._archive()
+        check_size(members[name].file_size)
+        with decoding("readable from the zip"):
+            return io.BytesIO(archive.read(members[name]))
+
+    def lines(self, name: str) -> list[str]:
+        """The entries of a list file."""
+        with clouds.naming(self.path(name)), self.open(name) as file:
+            return [line.strip() for line in file.read().decode("utf-8-sig", "replace").splitlines() if line.strip()]
+
+    def path(self, name: str) -> str:
+        """How a file is named to the user."""
+        return f"{self.root.as_posix()}/{name}"
+
+    def _archive(self) -> tuple[zipfile.ZipFile, dict[str, zipfile.ZipInfo]]:
+        status = self.root.stat()
+        return _open_zip(self.root.resolve(), status.st_mtime_ns, status.st_size)
+
+
+@functools.lru_cache(maxsize=1)  # reading the index again for every member would take quadratic time
+def _open_zip(path: Path, *version: int) -> tuple[zipfile.ZipFile, dict[str, zipfile.ZipInfo]]:
+    with decoding("a zip file"):
+        try:
+            archive = zipfile.ZipFile(path, metadata_encoding="utf-8")
+        except UnicodeDecodeError:
+            raise PointNetError("has file names that are not UTF-8; unpack it and give the folder") from None
+    # Some Windows tools put backslashes between folders. In a zip that uses slashes, a backslash is text.
+    separator = "/" if any("/" in name.rstrip("/") for name in archive.namelist()) else "\\"
+    return archive, {info.filename.replace(separator, "/"): info for info in archive.infolist()}
+
+
+def release_zip() -> None:
+    _open_zip.cache_clear()

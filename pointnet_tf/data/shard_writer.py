@@ -6,7 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple
@@ -19,12 +19,13 @@ from pointnet_tf.data.folders import printable
 from pointnet_tf.data.names import NAMES_FILE
 from pointnet_tf.data.shards import DESCRIPTION_FILE, FORMAT_VERSION, SPLITS
 from pointnet_tf.errors import PointNetError
+from pointnet_tf.geometry.spec import CloudSpec
 
 SHARD_SHAPES = 2048
 _SHARD_VALUES = 2**25  # a shard is built in memory, so very large clouds get smaller shards
 # Stored as they are, with zlib's checksum. HDF5's own, Fletcher-32, passes a chunk that has been wiped to zeros.
 _CHECKED = {"compression": "gzip", "compression_opts": 0}
-_OUR_FILES = re.compile(r"(train|test)_files\.txt|shape_names\.txt|dataset\.json|shard_(train|test)_\d+\.h5")
+_OUR_FILES = re.compile(r"(train|val|test)_files\.txt|shape_names\.txt|dataset\.json|shard_(train|val|test)_\d+\.h5")
 
 
 class Shape(NamedTuple):
@@ -32,19 +33,38 @@ class Shape(NamedTuple):
     label: int
     source: str
     cloud: np.ndarray  # [P, C]
+    group: int | None = None  # shared by copies of one shape
+
+
+@dataclass
+class Report:
+    """What `prepare` wrote, and what the user should know about it. Printed, it is a table of the classes."""
+
+    class_names: Sequence[str]
+    counts: Counter[tuple[str, int]] = field(default_factory=Counter)  # by (split, label)
+    spec: CloudSpec = field(default_factory=CloudSpec)
+    notes: list[str] = field(default_factory=list)
+    unreadable: list[str] = field(default_factory=list)  # "file: cause"
+
+    def __str__(self) -> str:
+        splits = [split for split in SPLITS if any(split == written for written, _ in self.counts)]
+        rows = [["class", *splits]]
+        for label, name in enumerate(self.class_names):
+            rows.append([printable(name), *(str(self.counts[split, label]) for split in splits)])
+        width = max(len(row[0]) for row in rows)
+        return "\n".join(f"{name:<{width}} " + "".join(f"{cell:>8}" for cell in cells) for name, *cells in rows)
 
 
 @dataclass(frozen=True)
 class Target:
-    """Where a set of shards goes, and what its clouds are like."""
+    """Where a set of shards goes, what its clouds are like, and how its split is drawn."""
 
     data_dir: Path
     num_point: int = 2048
-    channels: tuple[str, ...] = ("xyz",)  # xyz first
-    up_axis: str = "y"
-    normalize: str = "sphere"
+    spec: CloudSpec = field(default_factory=CloudSpec)
     overwrite: bool = False
-    columns: tuple[str, ...] = ()  # of source files with no header, as the user named them
+    seed: int = 0
+    test_fraction: float = 0.2
     official: bool = False  # the points are those of the paper's ModelNet40, by their archive's checksum
 
     def existing_files(self) -> list[Path]:
@@ -61,16 +81,16 @@ class Target:
         return found
 
 
-def write_shards(target: Target, class_names: Sequence[str], shapes: Iterable[Shape]) -> Counter[tuple[str, int]]:
-    """Stores the shapes in the order given, and returns their counts by (split, label).
+def write_shards(target: Target, report: Report, shapes: Iterable[Shape]) -> Report:
+    """Stores the shapes in the order given, and returns `report` with their counts.
 
     Nothing takes its final name, and an earlier set is untouched, until `shapes` has ended without an error.
     """
     old_files = target.existing_files()
-    counts: Counter[tuple[str, int]] = Counter()
+    report.spec = target.spec
     shards: dict[str, list[Path]] = {split: [] for split in SPLITS}
-    per_shard = max(1, min(SHARD_SHAPES, _SHARD_VALUES // (target.num_point * geometry.width(target.channels))))
-    label_type = np.min_scalar_type(len(class_names))
+    per_shard = max(1, min(SHARD_SHAPES, _SHARD_VALUES // (target.num_point * geometry.width(target.spec.channels))))
+    label_type = np.min_scalar_type(len(report.class_names))
     # The stack renames in reverse order, so the lists come before the shards: until the last one, a reader misses it.
     with ExitStack() as pending:
 
@@ -81,27 +101,30 @@ def write_shards(target: Target, class_names: Sequence[str], shapes: Iterable[Sh
             for _, numbered in groupby(enumerate(of_split), key=lambda pair: pair[0] // per_shard):
                 shards[split].append(target.data_dir / f"shard_{split}_{len(shards[split])}.h5")
                 labels = _write_shard(scratch(shards[split][-1].name), (shape for _, shape in numbered), label_type)
-                counts.update((split, label) for label in labels)
-        for split in SPLITS:
-            if not shards[split]:
+                report.counts.update((split, label) for label in labels)
+        for split, paths in shards.items():
+            if paths:
+                _write_lines(scratch(f"{split}_files.txt"), [path.as_posix() for path in paths])
+            elif split != "val":
                 raise PointNetError(f"there are no {split} shapes, so nothing was written to {target.data_dir}")
-            _write_lines(scratch(f"{split}_files.txt"), [path.as_posix() for path in shards[split]])
-        _write_lines(scratch(NAMES_FILE), class_names)
-        description = {name: getattr(target, name) for name in ("channels", "up_axis", "normalize")}
-        if target.official:
-            description["official_modelnet40"] = True
-        if target.columns not in ((), target.channels):
-            description["columns"] = target.columns
-        _write_lines(scratch(DESCRIPTION_FILE), [json.dumps({"format_version": FORMAT_VERSION, **description})])
+        _write_lines(scratch(NAMES_FILE), report.class_names)
+        description = {
+            "format_version": FORMAT_VERSION,
+            **vars(target.spec),
+            "seed": target.seed,
+            "test_fraction": target.test_fraction,
+            "official_modelnet40": target.official,
+        }
+        _write_lines(scratch(DESCRIPTION_FILE), [json.dumps(description)])
         for path in sorted(old_files, key=lambda path: path.suffix != ".h5"):
             path.unlink()
-    return counts
+    return report
 
 
 def _write_shard(path: Path, shapes: Iterable[Shape], label_type: np.dtype) -> list[int]:
     """With checksums on the values and, by HDF5 1.8's format, on the headers. A lost chunk reads as no valid value."""
     labels: list[int] = []
-    sources = []
+    sources, groups = [], []
     image = io.BytesIO()  # HDF5 crashes after a failed write, so a full disk must meet Python instead
     with h5py.File(image, "w", libver=("v108", "v108")) as shard:
         for shape in shapes:
@@ -111,11 +134,14 @@ def _write_shard(path: Path, shapes: Iterable[Shape], label_type: np.dtype) -> l
                 data = shard.create_dataset("data", (0, *size), "f4", fillvalue=np.nan, **growing, **_CHECKED)
             data.resize(len(labels) + 1, axis=0)
             data[len(labels)] = shape.cloud
-            labels.append(shape.label)
+            labels.append(int(shape.label))
+            groups.append(shape.group)
             sources.append(printable(shape.source))
         lost = np.iinfo(label_type).max
         shard.create_dataset("label", data=np.array(labels, label_type)[:, None], fillvalue=lost, **_CHECKED)
         shard["source"] = np.array(sources, h5py.string_dtype())
+        if None not in groups:
+            shard.create_dataset("group", data=np.array(groups, np.int64), **_CHECKED)
     path.write_bytes(image.getbuffer())
     return labels
 

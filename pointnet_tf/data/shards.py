@@ -12,14 +12,14 @@ import numpy as np
 
 from pointnet_tf import geometry
 from pointnet_tf.data.names import NAMES_FILE, read_class_names, read_lines
-from pointnet_tf.data.ranges import to_model_ranges
 from pointnet_tf.data.readers.fields import parse_layout
 from pointnet_tf.errors import PointNetError
-from pointnet_tf.spec import numbered_classes
+from pointnet_tf.geometry.spec import CloudSpec, numbered_classes
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+DEFAULT_DATA_DIR = "data/modelnet40_ply_hdf5_2048"  # where the original keeps its shards
 DESCRIPTION_FILE = "dataset.json"
-SPLITS = ("train", "test")
+SPLITS = ("train", "val", "test")
 MAX_UNNAMED_CLASSES = 10_000
 _SPLIT_WORD = re.compile(r"(?<![a-z])(train|test)(?:ing)?", re.IGNORECASE)
 _BLOCK_VALUES = 2**21  # read at a time
@@ -40,15 +40,13 @@ class Shard:
 
 @dataclass(frozen=True)
 class Dataset:
-    """The shards of a `--data_dir`. `channels`, `up_axis` and `class_names` are None where nothing records them."""
+    """The shards of a `--data_dir`. `class_names` is None where nothing records them."""
 
     path: Path
     splits: dict[str, list[Shard]]
     class_names: tuple[str, ...] | None
-    channels: tuple[str, ...] | None = None
-    up_axis: str | None = None
-    normalize: str = "none"
-    columns: tuple[str, ...] = ()  # of the source files that had no header
+    spec: CloudSpec | None = None  # only `prepare` records one
+    drawn_with: tuple[int, float] | None = None  # its --seed and --test_fraction
     official: bool = False  # `prepare` made these from the paper's ModelNet40 shards
 
     def shards(self, split: str) -> list[Shard]:
@@ -60,6 +58,25 @@ class Dataset:
     def labels(self, split: str) -> np.ndarray:
         return np.concatenate([shard.labels for shard in self.shards(split)])
 
+    def sources(self, split: str) -> list[str]:
+        """The file that each shape came from or, where that is not recorded, its shard and row."""
+        found: list[str] = []
+        for shard in self.shards(split):
+            with _opened(shard.path) as file:
+                rows = (f"{shard.path.name}[{row}]" for row in range(len(shard.labels)))
+                found += file["source"].asstr()[:].tolist() if self.spec and "source" in file else rows
+        return found
+
+    def groups(self, split: str) -> np.ndarray | None:
+        """A number for each shape that its copies share, if `prepare` looked for copies."""
+        found = []
+        for shard in self.shards(split):
+            with _opened(shard.path) as file:
+                if not self.spec or "group" not in file:
+                    return None
+                found.append(file["group"][:])
+        return np.concatenate(found)
+
     def names(self) -> tuple[str, ...]:
         """The class names, or numbers up to the highest label."""
         labels = [shard.labels.max(initial=0) for shards in self.splits.values() for shard in shards]
@@ -68,12 +85,12 @@ class Dataset:
     def all_channels(self) -> tuple[str, ...]:
         """What to train on when the user does not say."""
         shard = self.shards("train")[0]
-        if not self.channels and shard.width != 3:
+        if not self.spec and shard.width != 3:
             raise PointNetError(
                 f"{shard.path}: `data` has {shard.width} values a point and nothing says what they are. "
                 "Name them with --channels, such as xyz,normal or xyz,rgb, or use --channels xyz for the first three"
             )
-        return self.channels or ("xyz",)
+        return self.spec.channels if self.spec else ("xyz",)
 
     def blocks(self, split: str, num_point: int, channels: Sequence[str]) -> Iterator[np.ndarray]:
         """The first `num_point` points of each shape in order, as finite float64 blocks [S, num_point, C].
@@ -96,17 +113,12 @@ class Dataset:
                     bad = np.flatnonzero(~(np.abs(block) <= np.finfo(np.float32).max).all(axis=(1, 2)))
                     if len(bad):
                         raise PointNetError(f"{shard.path}: shape {start + bad[0]} has a NaN or infinite value")
-                    if not self.channels:  # other people's shards hold colours as their files did
-                        try:
-                            to_model_ranges(block, geometry.xyz_first(channels))
-                        except PointNetError as error:
-                            raise PointNetError(f"{shard.path}: {error}") from None
                     yield block
 
     def _locate(self, file: h5py.File, shard: Shard, channels: Sequence[str]) -> list[tuple[str, slice]]:
         """The key and the columns of each channel, xyz first."""
-        stored = self.channels or (("xyz",) if shard.width == 3 else channels)
-        if geometry.width(stored) != shard.width and (self.channels or tuple(channels) != ("xyz",)):
+        stored = self.spec.channels if self.spec else ("xyz",) if shard.width == 3 else channels
+        if geometry.width(stored) != shard.width and (self.spec or tuple(channels) != ("xyz",)):
             raise PointNetError(
                 f"{shard.path}: {','.join(stored)} is {geometry.width(stored)} values a point, but it has {shard.width}"
             )
@@ -118,7 +130,7 @@ class Dataset:
         return [places[name] for name in geometry.xyz_first(channels)]
 
 
-def open_dataset(data_dir: str | Path, splits: Sequence[str] = SPLITS) -> Dataset:
+def open_dataset(data_dir: str | Path, splits: Sequence[str] = ("train", "test")) -> Dataset:
     """Finds the shards and checks their keys, shapes and labels. Points are checked as `Dataset.blocks` reads them.
 
     `data_dir` is a folder, or one shard of a train and test pair, which picks it among ScanObjectNN's variants.
@@ -133,7 +145,9 @@ def open_dataset(data_dir: str | Path, splits: Sequence[str] = SPLITS) -> Datase
         raise PointNetError(f"{path} {found}. {_HOW_TO_GET_DATA.format('shards' if path.exists() else path)}")
     names = read_class_names(folder / NAMES_FILE) if (folder / NAMES_FILE).exists() else None
     description = _read_description(folder / DESCRIPTION_FILE)
-    shards = {split: [_check(file, names) for file in files[split]] for split in splits}
+    if description and "train" in splits and (folder / "val_files.txt").exists():
+        files["val"] = _find(folder, "val")
+    shards = {split: [_check(file, names) for file in paths] for split, paths in files.items()}
     every = [shard for split in shards.values() for shard in split]
     for shard in every:
         if shard.width != every[0].width:
@@ -185,19 +199,13 @@ def _read_description(path: Path) -> dict:
         described = json.loads(path.read_bytes())
         if described["format_version"] > FORMAT_VERSION:
             raise PointNetError(f"format version {described['format_version']} is newer than this release; upgrade")
-        if described["up_axis"] not in geometry.UP_AXES or described["normalize"] not in geometry.NORMALIZATIONS:
-            raise PointNetError("up_axis or normalize has an unknown value")
-        channels = geometry.parse_channels(described["channels"])
-        columns = parse_layout(described["columns"]) if described.get("columns") else ()
+        if described.get("columns"):
+            parse_layout(described["columns"])
+        spec = CloudSpec(**{name: value for name, value in described.items() if name in vars(CloudSpec())})
     except (ValueError, KeyError, TypeError, AttributeError) as error:
         raise PointNetError(f"{path}: cannot be used as the description of these shards: {error}") from error
-    return {
-        "channels": channels,
-        "columns": columns,
-        "official": described.get("official_modelnet40") is True,
-        "up_axis": described["up_axis"],
-        "normalize": described["normalize"],
-    }
+    drawn_with = (described.get("seed", 0), described.get("test_fraction", 0.2))  # version 1 does not record them
+    return {"spec": spec, "drawn_with": drawn_with, "official": described.get("official_modelnet40") is True}
 
 
 @contextmanager
@@ -218,7 +226,8 @@ def _check(path: Path, names: Sequence[str] | None) -> Shard:
                 raise PointNetError(f"{path}: expected an array `{key}`; it has {', '.join(map(str, file)) or 'none'}")
             if file[key].dtype.kind not in "iuf":
                 raise PointNetError(f"{path}: expected numbers in `{key}`, found {file[key].dtype}")
-            # `prepare`'s checksums are those of gzip at level 0. The index that says a chunk has one has none itself.
+            # `prepare` checksums chunks by gzip at level 0. HDF5 does not checksum its chunk index, so reject a chunk
+            # that is marked to skip the filter.
             if file[key].compression_opts == 0 and file[key].id.chunk_iter(lambda chunk: chunk.filter_mask or None):
                 raise PointNetError(f"{path}: the index of `{key}` is damaged")
         shape = file["data"].shape

@@ -1,89 +1,27 @@
-"""Finds the labelled files in a folder or zip, and which of them are for training."""
+"""Finds the labelled files in a folder or zip: each one's class, and its split where the source gives one."""
 
-import functools
-import io
 import re
 import unicodedata
-import zipfile
-from collections import Counter, defaultdict
+from collections import Counter
 from dataclasses import dataclass, field
-from pathlib import Path, PurePosixPath
-from typing import IO, NamedTuple
+from pathlib import PurePosixPath
+from typing import NamedTuple
 
-import numpy as np
-
-from pointnet_tf.data import clouds, folders
+from pointnet_tf.data.folders import FolderOrZip, is_cloud_file, is_clutter, parts
 from pointnet_tf.data.readers import SUFFIXES
-from pointnet_tf.data.readers.scan import check_size, decoding
 from pointnet_tf.errors import PointNetError
 
-_SPLIT_FOLDERS = {
-    **dict.fromkeys(("train", "training"), "train"),
-    **dict.fromkeys(("test", "testing"), "test"),
-    **dict.fromkeys(("val", "valid", "validation"), "val"),
-}
+_SPLIT_FOLDER = re.compile(
+    r"(\d*|data)((?P<train>train(ing)?)|(?P<test>test(ing|s)?|holdout|heldout)"
+    r"|(?P<val>val(id|idate|idation)?|dev|eval|evaluation))(data)?(sets?|split|files|samples|scans)?"
+)
 _EXPECTED = "expected a folder for each class, such as chair/a.ply, chair/train/a.ply or train/chair/a.ply"
 
 
-@dataclass(frozen=True)
-class Store:
-    """A folder or a zip. Its files go by their paths inside it, and a zip is never unpacked to disk."""
-
-    root: Path
-
-    def names(self) -> list[str]:
-        if self.root.is_dir():
-            return [path.relative_to(self.root).as_posix() for path in folders.walk(self.root)]
-        if not self.root.exists():
-            raise PointNetError(f"{self.root}: no such folder or zip; the other sources are `demo` and `modelnet40`")
-        with clouds.naming(self.root):
-            names = [info.filename for info in self._archive().infolist() if not info.is_dir()]
-        names = [name for name in names if not any(map(folders.is_clutter, parts(name)))]
-        return sorted(set(names), key=parts)
-
-    def open(self, name: str) -> IO[bytes]:
-        if self.root.is_dir():
-            return clouds.open_file(self.root / name)
-        archive = self._archive()
-        check_size(archive.getinfo(name).file_size)
-        with decoding("readable from the zip"):
-            return io.BytesIO(archive.read(name))
-
-    def lines(self, name: str) -> list[str]:
-        """The entries of a list file."""
-        with clouds.naming(self.path(name)), self.open(name) as file:
-            return [line.strip() for line in file.read().decode("utf-8-sig", "replace").splitlines() if line.strip()]
-
-    def path(self, name: str) -> str:
-        """How a file is named to the user."""
-        return f"{self.root.as_posix()}/{name}"
-
-    def _archive(self) -> zipfile.ZipFile:
-        status = self.root.stat()
-        return _open_zip(self.root.resolve(), status.st_mtime_ns, status.st_size)
-
-
-@functools.lru_cache(maxsize=1)  # reading the index again for every member would take quadratic time
-def _open_zip(path: Path, *version: int) -> zipfile.ZipFile:
-    with decoding("a zip file"):
-        try:
-            return zipfile.ZipFile(path, metadata_encoding="utf-8")
-        except UnicodeDecodeError:
-            raise PointNetError("has file names that are not UTF-8; unpack it and give the folder") from None
-
-
-def release_zip() -> None:
-    _open_zip.cache_clear()
-
-
-def parts(name: str) -> tuple[str, ...]:
-    return PurePosixPath(name.replace("\\", "/").lstrip("/")).parts
-
-
 class Entry(NamedTuple):
-    name: str  # in the store
+    name: str  # in the folder or zip
     class_name: str
-    split: str  # "" until it is decided
+    split: str  # "" where it is still to be drawn
 
 
 @dataclass
@@ -94,20 +32,22 @@ class Listing:
     layout: tuple[str, ...] = ()  # the columns that such a data set is known to have
 
 
-def find_entries(store: Store, names: list[str], test_fraction: float, seed: int) -> Listing:
-    """Gives each cloud file its class and split."""
-    paths = {name: parts(name) for name in names if folders.is_cloud_file(PurePosixPath(name))}
+def find_entries(source: FolderOrZip, names: list[str], folders: list[str]) -> Listing:
+    """Gives each cloud file among `names` its class and split, and names each file and folder that is left out."""
+    paths = {name: parts(name) for name in names if is_cloud_file(PurePosixPath(name))}
     if not paths:
-        raise PointNetError(f"{store.root} holds no file that ends in {' '.join(SUFFIXES)}")
+        raise PointNetError(f"{source.root} holds no file that ends in {' '.join(SUFFIXES)}")
     depth = _wrapper_depth(list(paths.values()))
     inside = {name: path[depth:] for name, path in paths.items() if len(path) > depth + 1}
     beside = [name for name in paths if name not in inside]
     if not inside:
-        raise PointNetError(f"{store.root} has fewer than two class folders; {_EXPECTED}")
-    split_first = all(path[0].lower() in _SPLIT_FOLDERS for path in inside.values())  # else "train" is a class
-    listing = Listing([_entry(store, name, path, split_first) for name, path in inside.items()])
+        raise PointNetError(f"{source.root} has fewer than two class folders; {_EXPECTED}")
+    tops = {path[0] for path in inside.values()}
+    split_first = all(map(split_of, tops)) or len(set(map(split_of, tops)) - {""}) > 1  # else "train" is a class
+    wanted = {name: path for name, path in inside.items() if split_of(path[0]) or not split_first}
+    listing = Listing([_entry(source, name, path, split_first) for name, path in wanted.items()])
 
-    lists = _split_lists(store, beside)
+    lists = _split_lists(source, beside)
     if lists and not any(entry.split for entry in listing.entries):
         _apply_lists(listing, *lists)
     ignored = [name for name in beside if not lists or not name.endswith(".txt")]
@@ -117,35 +57,55 @@ def find_entries(store: Store, names: list[str], test_fraction: float, seed: int
     if others:
         kinds = ", ".join(f"{count} {suffix}" for suffix, count in others.most_common())
         listing.notes.append(f"left out files of other kinds: {kinds}")
-    _settle_splits(store, listing, test_fraction, seed)
+    _name_unused_folders(listing, folders, list(paths.values()))
+    _settle_given_splits(source, listing)
     return listing
+
+
+def split_of(folder: str) -> str:
+    """`train`, `val` or `test` for a folder with one of their usual names, such as `Training Set`; otherwise empty."""
+    found = _SPLIT_FOLDER.fullmatch(re.sub(r"[\s_-]", "", folder.lower()))
+    return next(split for split, word in found.groupdict().items() if word) if found else ""
 
 
 def _wrapper_depth(paths: list[tuple[str, ...]]) -> int:
     """How many folders enclose all the classes, as the one that a zip is made from does."""
     depth = 0
-    while len(tops := {path[depth] for path in paths if len(path) > depth + 1}) == 1:
-        if tops.pop().lower() in _SPLIT_FOLDERS:
-            break
+    while len(tops := {path[depth] for path in paths if len(path) > depth + 1}) == 1 and not split_of(tops.pop()):
         depth += 1
     return depth
 
 
-def _entry(store: Store, name: str, path: tuple[str, ...], split_first: bool) -> Entry:
+def _entry(source: FolderOrZip, name: str, path: tuple[str, ...], split_first: bool) -> Entry:
     folders = list(path[:-1])
     at = 0 if split_first else 1
-    split = _SPLIT_FOLDERS[folders.pop(at).lower()] if folders[at:] and folders[at].lower() in _SPLIT_FOLDERS else ""
+    split = split_of(folders.pop(at)) if folders[at:] and split_of(folders[at]) else ""
     if not folders:
-        raise PointNetError(f"{store.path(name)} has no class; {_EXPECTED}")
-    if not split_first and folders[1:] and not split and folders[0].lower() in _SPLIT_FOLDERS:
-        raise PointNetError(f"{store.path(name)} is under {folders[0]}/, which has folders beside it that are no split")
+        raise PointNetError(f"{source.path(name)} has no class; {_EXPECTED}")
+    if not split_first and folders[1:] and not split and split_of(folders[0]):
+        raise PointNetError(
+            f"{source.path(name)} is under {folders[0]}/, but the folders beside that are not named as splits are; "
+            "call them train, val and test"
+        )
     class_name = unicodedata.normalize("NFC", folders[0]).strip()
     if len(class_name.splitlines()) != 1:
-        raise PointNetError(f"{store.path(name)!r}: a class name must be one line of text")
+        raise PointNetError(f"{source.path(name)!r}: a class name must be one line of text")
     return Entry(name, class_name, split)
 
 
-def _split_lists(store: Store, names: list[str]) -> tuple[str, dict[str, str]] | None:
+def _name_unused_folders(listing: Listing, folders: list[str], cloud_files: list[tuple[str, ...]]) -> None:
+    def above(paths: list[tuple[str, ...]]) -> set[tuple[str, ...]]:
+        return {path[:end] for path in paths for end in range(len(path))}
+
+    used, with_clouds = above([parts(entry.name) for entry in listing.entries]), above(cloud_files)
+    for path in map(parts, folders):
+        if path not in used and path[:-1] in used and path[-1] != "__MACOSX":
+            empty = "is hidden" if is_clutter(path[-1]) else "holds no point cloud or mesh"
+            cause = "belongs to no split" if path in with_clouds else empty
+            listing.notes.append(f"left out the folder {'/'.join(path)}, which {cause}")
+
+
+def _split_lists(source: FolderOrZip, names: list[str]) -> tuple[str, dict[str, str]] | None:
     """The longest pair of lists such as modelnet40_train.txt and modelnet40_test.txt, as shape -> split."""
     best = None
     for name in names:
@@ -154,9 +114,9 @@ def _split_lists(store: Store, names: list[str]) -> tuple[str, dict[str, str]] |
             continue
         splits: dict[str, str] = {}
         for split, list_name in pair.items():
-            for line in store.lines(list_name):
-                if splits.setdefault("/".join(parts(line)), split) != split:
-                    raise PointNetError(f"{store.path(list_name)} lists {line}, which is in the training list too")
+            for line in source.lines(list_name):
+                if splits.setdefault(_as_listed(line), split) != split:
+                    raise PointNetError(f"{source.path(list_name)} lists {line}, which is in the training list too")
         if best is None or len(splits) > len(best[1]):
             best = name, splits
     return best
@@ -165,7 +125,7 @@ def _split_lists(store: Store, names: list[str]) -> tuple[str, dict[str, str]] |
 def _apply_lists(listing: Listing, list_name: str, splits: dict[str, str]) -> None:
     listed, seen = [], set()
     for entry in listing.entries:
-        path = parts(entry.name)
+        path = parts(_as_listed(entry.name))
         spellings = ["/".join(path[at:]) for at in range(len(path))]
         spellings += [spelling.rpartition(".")[0] for spelling in spellings]
         if key := next((spelling for spelling in spellings if spelling in splits), None):
@@ -179,33 +139,19 @@ def _apply_lists(listing: Listing, list_name: str, splits: dict[str, str]) -> No
         listing.layout = ("xyz", "normal")
 
 
-def _settle_splits(store: Store, listing: Listing, test_fraction: float, seed: int) -> None:
-    by_class = defaultdict(list)
-    for entry in listing.entries:
-        by_class[entry.class_name].append(entry)
-    found = {entry.split for entry in listing.entries}
-    if "val" in found:
-        listing.notes.append(f"the validation files are used for {'training' if 'test' in found else 'testing'}")
-    rename = {"val": "train" if "test" in found else "test"}
-    given = bool(found & {"test", "val"})
+def _as_listed(name: str) -> str:
+    """Lists that were made on Windows have backslashes between folders."""
+    return "/".join(parts(name.replace("\\", "/")))
 
-    listing.entries, drawn = [], []
-    for class_name, entries in sorted(by_class.items()):
-        loose = [entry for entry in entries if not entry.split]
-        if loose and len(loose) < len(entries) and given:
-            raise PointNetError(f"{store.path(loose[0].name)} is in neither train nor test, unlike others of its class")
-        if loose or not given:
-            drawn.append(class_name)
-            # Seeded by name, so that adding a class leaves the split of the others as it was.
-            rng = np.random.default_rng([seed, *folders.printable(class_name).encode()])
-            tested = min(max(round(test_fraction * len(entries)), 1), len(entries) - 1)
-            ranks = rng.permutation(len(entries))
-            splits = ["test" if rank < tested else "train" for rank in ranks]
-        else:
-            splits = [rename.get(entry.split, entry.split) for entry in entries]
-        listing.entries += [entry._replace(split=split) for entry, split in zip(entries, splits, strict=True)]
-    if drawn:
-        which = "each class" if len(drawn) == len(by_class) else ", ".join(drawn)
-        listing.notes.append(
-            f"no split is given, so {test_fraction:.0%} of {which} is held out for testing (seed {seed})"
-        )
+
+def _settle_given_splits(source: FolderOrZip, listing: Listing) -> None:
+    """`val` is the test split where there is no other. With neither, all the files are left to be drawn."""
+    found = {entry.split for entry in listing.entries}
+    if "test" not in found:
+        renamed = {"val": "test"} if "val" in found else {"train": ""}
+        listing.notes += ["there is no test folder, so the validation files are the test split"] * ("val" in found)
+        listing.entries = [entry._replace(split=renamed.get(entry.split, entry.split)) for entry in listing.entries]
+    divided = {entry.class_name for entry in listing.entries if entry.split}
+    for entry in listing.entries:
+        if not entry.split and entry.class_name in divided:
+            raise PointNetError(f"{source.path(entry.name)} is in neither train nor test, unlike others of its class")

@@ -2,25 +2,25 @@
 
 import dataclasses
 import hashlib
-import tempfile
 import threading
 from pathlib import Path
 
 import numpy as np
 
-from pointnet_tf import geometry
+from pointnet_tf import atomic, geometry
+from pointnet_tf.data.model_input import model_blocks, stored_up_axis
 from pointnet_tf.data.shards import Dataset
-from pointnet_tf.spec import ModelSpec
+from pointnet_tf.geometry.spec import ModelSpec
 
 
 class CloudStore:
-    """The clouds of a split, checked, normalised and turned to y up once, in a nameless scratch file.
+    """The clouds of a split, checked, normalised and rotated to y up once, in a nameless scratch file.
 
     Compressed shards can only be read quickly in order. The scratch file can be read in any, so shuffling is across
     the whole set however large it is, and the system's file cache keeps it in memory when there is room.
 
     Args:
-        near: The scratch file goes on this path's disk. The system's temporary folder is often memory.
+        near: The scratch file goes on this path's disk.
 
     Attributes:
         labels: [S], as stored.
@@ -30,20 +30,13 @@ class CloudStore:
     def __init__(self, dataset: Dataset, split: str, spec: ModelSpec, near: Path) -> None:
         self.labels = dataset.labels(split)
         self.shape = (spec.num_point, geometry.width(spec.channels))
-        spec = dataclasses.replace(spec, up_axis=dataset.up_axis or spec.shard_up_axis)
-        columns = spec.columns if sorted(spec.columns) == sorted(spec.channels) else spec.channels
-        folder = next(parent for parent in (near.absolute(), *near.absolute().parents) if parent.is_dir())
-        self._file = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115 (closed by `close`)
+        spec = dataclasses.replace(spec, up_axis=stored_up_axis(dataset, spec))
         self._lock = threading.Lock()
         digest = hashlib.sha256(self.labels.tobytes())
-        try:
-            for block in dataset.blocks(split, spec.num_point, columns):
+        with atomic.filling_scratch_file(near) as self._file:
+            for block in model_blocks(dataset, split, spec):
                 digest.update(np.ascontiguousarray(block).data)
                 self._file.write(np.ascontiguousarray(spec.preprocess(block), np.float32).data)
-            self._file.flush()
-        except OSError as error:
-            error.filename = f"a scratch copy of the {split} clouds in {folder}"
-            raise
         self.digest = digest.hexdigest()
 
     def __len__(self) -> int:
@@ -55,7 +48,7 @@ class CloudStore:
         with self._lock:
             for cloud, index in zip(clouds, indices, strict=True):
                 self._file.seek(int(index) * cloud.nbytes)
-                self._file.readinto(cloud.data)
+                self._file.readinto(cloud.data)  # type: ignore[attr-defined]
         return clouds
 
     def close(self) -> None:

@@ -12,8 +12,8 @@ from onnx import helper
 from pointnet_tf import __version__, geometry, inference
 from pointnet_tf.export.onnx_graph import Graph, Value
 from pointnet_tf.export.quantize import Quantized
+from pointnet_tf.geometry.spec import NEGATIVE_SLOPES, ModelSpec
 from pointnet_tf.inference import Folded, Network, Stage, Transforms
-from pointnet_tf.spec import NEGATIVE_SLOPES, ModelSpec
 from pointnet_tf.weights import StoredModel
 
 OPSET, IR_VERSION = 18, 8
@@ -100,7 +100,7 @@ def write(model: StoredModel, path: Path, quantized: Quantized) -> None:
         producer_name="pointnet-tf",
         producer_version=__version__,
     )
-    described = ("class_names", "channels", "num_point", "up_axis", "normalize")
+    described = ("class_names", "channels", "num_point", "up_axis", "normalize", "value_ranges")
     helper.set_model_props(proto, {name: json.dumps(getattr(spec, name)) for name in described})
     onnx.checker.check_model(proto)
     path.write_bytes(proto.SerializeToString())

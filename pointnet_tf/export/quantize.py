@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from pointnet_tf import inference
-from pointnet_tf.spec import NEGATIVE_SLOPES
+from pointnet_tf.geometry.spec import NEGATIVE_SLOPES
 from pointnet_tf.weights import StoredModel
 
 WEIGHT_LIMIT = 63  # with seven bits, processors without VNNI cannot overflow as they add pairs of products

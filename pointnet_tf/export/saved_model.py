@@ -8,8 +8,8 @@ import tensorflow as tf
 
 from pointnet_tf import geometry, inference, kernels
 from pointnet_tf.export.quantize import Quantized
+from pointnet_tf.geometry.spec import ModelSpec
 from pointnet_tf.loading import SOURCE_IN_SAVED_MODEL
-from pointnet_tf.spec import ModelSpec
 from pointnet_tf.tiled import TiledNetwork
 from pointnet_tf.weights import StoredModel
 

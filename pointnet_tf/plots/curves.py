@@ -1,11 +1,12 @@
-"""Loss and accuracy by epoch."""
+"""Loss and accuracy by epoch, with a line wherever the number of points a shape changes."""
 
 from collections.abc import Mapping, Sequence
+from itertools import pairwise
 from pathlib import Path
 
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from pointnet_tf.plots.canvas import BLUE, ORANGE, picture
+from pointnet_tf.plots.canvas import BLUE, GREY, ORANGE, picture
 
 
 def draw(metrics: Sequence[Mapping[str, float]], eval_split: str, path: Path) -> None:
@@ -15,6 +16,12 @@ def draw(metrics: Sequence[Mapping[str, float]], eval_split: str, path: Path) ->
             for prefix, label, colour in (("", "training", BLUE), ("eval_", eval_split, ORANGE)):
                 known = [(row["epoch"] + 1, row[prefix + key]) for row in metrics if row[prefix + key] is not None]
                 axes.plot([x for x, _ in known], [y for _, y in known], label=label, c=colour, marker=marker, ms=3)
+            for before, row in pairwise(metrics):
+                if before.get("num_point", row.get("num_point")) != row.get("num_point"):
+                    axes.axvline(row["epoch"] + 0.5, c=GREY, ls="--", lw=1)
+                    text = f"{before['num_point']:,} to {row['num_point']:,} points"
+                    place = {"transform": axes.get_xaxis_transform(), "rotation": 90, "ha": "right", "va": "center"}
+                    axes.text(row["epoch"] + 0.5, 0.5, text, c=GREY, size=8, **place)
             axes.set(xlabel="epochs done", ylabel=key, ylim=(0, None))
             axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
             axes.grid(alpha=0.25)

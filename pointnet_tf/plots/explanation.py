@@ -19,14 +19,14 @@ def draw(explanation: Explanation, top: Sequence[tuple[str, float]], title: str,
     after = before @ explanation.matrix
     reach = 1.05 * max(np.linalg.norm(before, axis=1).max(), np.linalg.norm(after, axis=1).max(), 1e-6)
     names = [shorten(name) for name, _ in top]
-    with picture(path, (11, 6), [title, *names]) as figure:
+    with picture(path, (11, 6)) as figure:
         figure.suptitle(title, size=13)
         panels = figure.subplot_mosaic(
             [["before", "after", "critical"], ["top", "matrix", "legend"]], height_ratios=(3, 1.15)
         )
         after_title = f"after the {explanation.matrix_name}" if explanation.matrix_name else "after: no input T-Net"
         for key, points, heading in (
-            ("before", before, "before: normalised, upright"),
+            ("before", before, f"before: {explanation.preparation}"),
             ("after", after, after_title),
         ):
             scatter(panels[key], seen_from(points, *_CAMERA), reach)
@@ -36,7 +36,7 @@ def draw(explanation: Explanation, top: Sequence[tuple[str, float]], title: str,
         view, critical = seen_from(before, *_CAMERA), explanation.critical
         near = 1.05 * max(np.linalg.norm(before, axis=1).max(), 1e-6)
         groups = (
-            ("not critical", np.setdiff1d(np.arange(len(view)), critical), "#c8c8c8", 4),
+            ("not critical", np.setdiff1d(explanation.distinct, critical), "#c8c8c8", 4),
             ("critical to a T-Net only", np.setdiff1d(critical, explanation.winners), "#56b4e9", 5),
             ("critical to the global feature", explanation.winners, ORANGE, 9),
         )
@@ -49,7 +49,7 @@ def draw(explanation: Explanation, top: Sequence[tuple[str, float]], title: str,
         ]
         panels["legend"].legend(handles=dots[::-1], loc="upper center", markerscale=2.5)
         panels["legend"].set_axis_off()
-        heading = f"{len(critical):,} critical points of {len(before):,}"
+        heading = f"{len(critical):,} critical points of {len(explanation.distinct):,}"
         panels["critical"].set(xlim=(-near, near), ylim=(-near, near), aspect="equal", title=heading)
 
         _write_matrix(panels["matrix"], explanation)

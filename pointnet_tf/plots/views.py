@@ -11,7 +11,7 @@ from pointnet_tf.plots.canvas import picture
 
 def seen_from(xyz: np.ndarray, azimuth: float, elevation: float) -> np.ndarray:
     """[N, 3] -> right, up and nearness, for a camera at these angles in degrees."""
-    tilt = geometry.rotation_about_y(np.radians(elevation))[[1, 0, 2]][:, [1, 0, 2]]  # the same turn, about x
+    tilt = geometry.rotation_about_y(np.radians(elevation))[[1, 0, 2]][:, [1, 0, 2]]  # the same rotation, about x
     return xyz @ geometry.rotation_about_y(np.radians(azimuth)) @ tilt
 
 
@@ -25,10 +25,10 @@ def scatter(axes: Axes, view: np.ndarray, reach: float) -> None:
 
 def draw_three(xyz: np.ndarray, title: str, path: Path) -> None:
     xyz = geometry.normalize(xyz, "sphere")
-    with picture(path, (9, 3.3), [title], dpi=100) as figure:
+    with picture(path, (9, 3.5), dpi=100) as figure:
         figure.set_layout_engine("none")  # a layout takes longer than the drawing, and there may be hundreds
         figure.suptitle(title)
         for place, angles in enumerate(((35, 20), (125, 20), (35, 70))):
-            axes = figure.add_axes((place / 3, 0, 1 / 3, 0.91))
+            axes = figure.add_axes((place / 3, 0, 1 / 3, 0.86))
             scatter(axes, seen_from(xyz, *angles), 1.03)
             axes.set_axis_off()

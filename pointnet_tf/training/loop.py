@@ -58,7 +58,7 @@ class Trainer:
 
     def run(self) -> bool:
         """Trains to `max_epoch` and exports. Returns False if it was asked to stop first, and has saved."""
-        self.team.as_chief(self._start)
+        self.team.ask_chief(self._start)
         if self.team.workers > 1:
             self._restore(Checkpoint.from_bytes(self.team.from_chief(self._checkpoint().to_bytes())))
         try:
@@ -118,9 +118,10 @@ class Trainer:
         )
 
     def _train_epoch(self, points: int, bar: tqdm) -> None:
-        progress, batches = self.progress, self.plan.batches_in(self.progress.epoch)
+        progress, batches = self.progress, self.plan.batches
+        augmentation, rows = self.plan.settings.augmentation_in(progress.epoch), self.team.share(batches.size)
         started = time.perf_counter() - progress.seconds
-        for clouds, labels in batches.epoch(progress.epoch, points, progress.steps, self.team.share(batches.size)):
+        for clouds, labels in batches.epoch(progress.epoch, points, augmentation, progress.steps, rows):
             self._check_stop()
             loss, correct = self.step(clouds, labels, self._rate(self._steps_done()), points)
             if not math.isfinite(loss):
@@ -146,6 +147,7 @@ class Trainer:
             "bn_decay": round(float(self.bn_decay(last_step)), 7),
             "seconds": round(progress.seconds + scoring, 3),
             "eval_seconds": round(scoring, 3),
+            "num_point": settings.points_in(progress.epoch),
         }
         lines = [f"**** EPOCH {progress.epoch:03d} ****", "----0-----"]
         lines += [f"mean loss: {metrics['loss']:f}", f"accuracy: {metrics['accuracy']:f}"]

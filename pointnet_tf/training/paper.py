@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 from pointnet_tf.data.names import MODELNET40
 from pointnet_tf.data.shards import Dataset
 from pointnet_tf.errors import PointNetError
+from pointnet_tf.geometry.spec import ModelSpec
 from pointnet_tf.loading import MODEL_FILE
 from pointnet_tf.scores import Scores
-from pointnet_tf.spec import ModelSpec
 from pointnet_tf.training.run_folder import RunFolder
 from pointnet_tf.training.settings import MODELNET40_DECAY_STEP, MODELNET40_SHAPES, Settings
 
@@ -50,9 +50,9 @@ def differences(model_file: Path, spec: ModelSpec, dataset: Dataset, digest: str
     `digest` is the test split's, as it was scored.
     """
     found, stored, labels = [], dataset.shards("test")[0].points, dataset.labels("test")
-    if not dataset.official and (dataset.channels or stored != STORED_POINTS):
+    if not dataset.official and (dataset.spec or stored != STORED_POINTS):
         sign = "`prepare` did not take them from the official zip"
-        if not dataset.channels:
+        if not dataset.spec:
             sign = f"they store {stored:,} points a shape, and the official ones {STORED_POINTS:,}"
         found.append(f"these are not the official shards ({sign}); how points are sampled can change accuracy")
     if len(labels) != TEST_SHAPES:
@@ -70,7 +70,7 @@ def differences(model_file: Path, spec: ModelSpec, dataset: Dataset, digest: str
         found.append("clouds are scaled into a box, not the unit sphere")
     setup = {name: value for name, value in vars(SETUP).items() if name not in _NOT_SETUP}
     found += _changed("the network has", network, setup)
-    if dataset.official or not dataset.channels:  # where the shapes stand along y
+    if dataset.official or not dataset.spec:  # where the shapes stand along y
         found += _changed("the network has", {"up_axis": spec.up_axis}, {"up_axis": "y"})
     training = {name: value for name, value in setup.items() if name not in network}
     return found + _training(model_file, training, digest if protocol.num_point == spec.num_point else None)
@@ -85,7 +85,8 @@ def _training(model_file: Path, setup: Mapping[str, Any], digest: str | None) ->
         settings, shapes = Settings(**recorded), data["train_count"]
     except (PointNetError, OSError, ValueError, TypeError, KeyError):
         return unknown
-    used = {name: value for name, value in recorded.items() if name not in settings.unused()}
+    unused = settings.unused()
+    used = {name: value for name, value in recorded.items() if name not in unused}
     found = _changed("trained with", used, setup)
     if digest and not settings.val_fraction and data.get("eval_sha256") != digest:
         found.append("trained on another copy of the data than the one scored")

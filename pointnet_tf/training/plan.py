@@ -1,7 +1,6 @@
 """From flags and shards to a run that is fully decided. All that can be refused is, before Keras is imported."""
 
 import dataclasses
-import json
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,12 +9,15 @@ from typing import Any
 import numpy as np
 
 from pointnet_tf import geometry
+from pointnet_tf.data import orientation
 from pointnet_tf.data.batches import Batches, hold_out
-from pointnet_tf.data.shards import open_dataset
+from pointnet_tf.data.model_input import measure_ranges
+from pointnet_tf.data.names import MODELNET40
+from pointnet_tf.data.shards import Dataset, open_dataset
 from pointnet_tf.data.store import CloudStore
 from pointnet_tf.errors import PointNetError
+from pointnet_tf.geometry.spec import CloudSpec, ModelSpec
 from pointnet_tf.loading import BUNDLED, read_model
-from pointnet_tf.spec import ModelSpec
 from pointnet_tf.training.run_folder import RunFolder, differences
 from pointnet_tf.training.settings import Settings, for_set
 from pointnet_tf.training.team import Team
@@ -28,32 +30,28 @@ _INHERITED = (
     "activation",
     "rotation_invariant",
 )  # from --init_from, unless given
+_MEASURED = ("format_axes", "value_ranges", "typical_ranges")  # of the spec; a run keeps those that it started with
 
 
 @dataclass(frozen=True)
 class Plan:
     recipe: str
-    given: Mapping[str, Any]  # the settings that the recipe does not decide
     settings: Settings
     spec: ModelSpec
     data_dir: Path
     batches: Batches
+    eval_split: str  # validation or test
     eval_store: CloudStore
     eval_indices: np.ndarray
     initial: StoredModel | None
-
-    @property
-    def eval_split(self) -> str:
-        return "validation" if self.settings.val_fraction else "test"
-
-    def batches_in(self, epoch: int) -> Batches:
-        return dataclasses.replace(self.batches, augmentation=self.settings.augmentation_in(epoch))
+    notes: list[str]  # choices that the user should know of
 
     def config(self) -> dict[str, Any]:
         """What config.json records. A run is resumed only with the same `settings` and `data`."""
         return {
             "recipe": self.recipe,
             "settings": dataclasses.asdict(self.settings),
+            "input": {name: getattr(self.spec, name) for name in _MEASURED},
             "data_dir": str(self.data_dir),
             "data": {
                 "class_names": self.spec.class_names,
@@ -64,16 +62,9 @@ class Plan:
             },
         }
 
-    def as_the_chief_started(self, team: Team, folder: RunFolder) -> "Plan":
-        """Only the chief's folder says what the recipe was when a run that is under way began."""
-        started_with = json.loads(team.from_chief(json.dumps(folder.resumed_settings(self.recipe)).encode()))
-        settings = for_set(self.recipe, self.given, len(self.batches.indices), started_with)
-        spec = dataclasses.replace(self.spec, **settings.fields_of(ModelSpec))
-        return dataclasses.replace(self, settings=settings, spec=spec)
-
     def check_team(self, team: Team) -> None:
         """Refuses, on every worker, a team that cannot carry this out together."""
-        found = differences(json.loads(team.from_chief(json.dumps(self.config()).encode())), self.config())
+        found = differences(team.ask_chief(self.config), self.config())
         if team.total(np.array(len(found))):
             cause = f"on the chief, {'; '.join(found)}" if found else "see the other workers' messages"
             raise PointNetError(f"every worker needs the same flags and data: {cause}")
@@ -88,41 +79,77 @@ class Plan:
         self.eval_store.close()
 
 
-def make_plan(data_dir: Path, folder: RunFolder, recipe: str, given: Mapping[str, Any]) -> Plan:
+def make_plan(
+    data_dir: Path, folder: RunFolder, recipe: str, given: Mapping[str, Any], team: Team | None = None
+) -> Plan:
     """`given` holds the `Settings` that the user set, which override the recipe's."""
-    asked = Settings(**given)
-    dataset = open_dataset(data_dir)
-    training, validation = hold_out(dataset.labels("train"), asked.val_fraction, asked.seed)
+    asked, dataset = Settings(**given), open_dataset(data_dir)
+    training, validation = hold_out(dataset.labels("train"), asked.val_fraction, asked.seed, dataset.groups("train"))
     if len(training) < 2:
         raise PointNetError(f"{data_dir}: training needs at least 2 shapes, and there is {len(training)}")
-    if dataset.up_axis and asked.up_axis not in (None, dataset.up_axis):
-        raise PointNetError(
-            f"{data_dir} was prepared with --up_axis {dataset.up_axis}, not {asked.up_axis}; prepare it again"
-        )
-    recorded = folder.resumed_settings(recipe)
+    resumed = (team or Team()).ask_chief(lambda: folder.resumed_config(recipe))  # only the chief has the folder
+    recorded = resumed.get("settings", {})
     initial, inherited = _starting_point(asked.init_from, folder, recorded)
     if inherited and given.get("rotation_invariant") not in (None, inherited["rotation_invariant"]):
         kind = "a" if inherited["rotation_invariant"] else "not a"
         raise PointNetError(f"{asked.init_from} is {kind} rotation-invariant model, and a run from it must be the same")
-    channels = geometry.parse_channels(asked.channels) if asked.channels else dataset.all_channels()
-    from_data = {
-        "channels": ",".join(channels),
-        "up_axis": dataset.up_axis or asked.up_axis or "y",
-        # What `prepare` did cannot be undone, and the model must meet files as it left them.
-        "normalize": dataset.normalize if asked.normalize == "none" else asked.normalize,
-    }
-    given = {**inherited, **given, **from_data}
-    settings = for_set(recipe, given, len(training), recorded)
 
-    columns = dataset.columns if dataset.channels else channels
-    shard_up_axis = "y" if dataset.up_axis else from_data["up_axis"]
-    spec = ModelSpec(dataset.names(), columns=columns, shard_up_axis=shard_up_axis, **settings.fields_of(ModelSpec))
+    clouds = _cloud_spec(dataset, asked, (inherited | dict(given)).get("rotation_invariant", False))
+    channels = ",".join(geometry.parse_channels(asked.channels) if asked.channels else clouds.channels)
+    given = {**inherited, **given, "channels": channels, "up_axis": clouds.up_axis}
+    from_data = {"normalize": clouds.normalize}
+    if asked.normalize:
+        given |= from_data
+    settings = for_set(recipe, given, len(training), recorded, from_data)
+    shard_up_axis = "y" if dataset.spec else clouds.up_axis
+    spec = ModelSpec(dataset.names(), shard_up_axis=shard_up_axis, **vars(clouds) | settings.fields_of(ModelSpec))
+    spec = dataclasses.replace(spec, **(resumed["input"] if resumed else measure_ranges(dataset, spec)))
+
     store = CloudStore(dataset, "train", spec, folder.path)
-    eval_store = store if asked.val_fraction else CloudStore(dataset, "test", spec, folder.path)
-    size = min(settings.batch_size, len(training))
-    batches = Batches(store, training, size, spec.channels, settings.augmentation, settings.seed)
-    eval_indices = validation if asked.val_fraction else np.arange(len(eval_store))
-    return Plan(recipe, given, settings, spec, data_dir.absolute(), batches, eval_store, eval_indices, initial)
+    notes = [f"--{name} has no effect {reason}" for name, reason in settings.unused().items() if name in given]
+    if settings.rotation == "up" and (reason := _why_not_to_rotate(spec, store, training, recipe)):
+        settings = for_set(recipe, given, len(training), recorded, from_data | {"rotation": "none"})
+        notes.append(f"{reason}, {'so the shapes are not' if settings.rotation == 'none' else 'yet they are'} rotated")
+    split = "train" if asked.val_fraction else "val" if "val" in dataset.splits else "test"
+    eval_store = store if split == "train" else CloudStore(dataset, split, spec, folder.path)
+    eval_indices = validation if split == "train" else np.arange(len(eval_store))
+    batches = Batches(store, training, min(settings.batch_size, len(training)), spec.channels, settings.seed)
+    eval_split = "test" if split == "test" else "validation"
+    return Plan(
+        recipe, settings, spec, data_dir.absolute(), batches, eval_split, eval_store, eval_indices, initial, notes
+    )
+
+
+def _cloud_spec(dataset: Dataset, asked: Settings, invariant: bool) -> CloudSpec:
+    """How the model will read files: as `prepare` did or, for other people's shards, as the flags say."""
+    channels = geometry.parse_channels(asked.channels) if asked.channels else dataset.all_channels()
+    if not (prepared := dataset.spec):
+        known = bool(asked.up_axis) or dataset.class_names == MODELNET40  # y is otherwise only the usual axis
+        normalize, up_axis = asked.normalize or "sphere", asked.up_axis or "y"
+        return CloudSpec(channels=channels, columns=channels, normalize=normalize, up_axis=up_axis, format_axes=known)
+    if asked.up_axis and prepared.up_axis not in (asked.up_axis, geometry.UNKNOWN_AXIS):
+        raise PointNetError(
+            f"{dataset.path} was prepared with --up_axis {prepared.up_axis}, not {asked.up_axis}; prepare it again"
+        )
+    normalize = prepared.normalize if asked.normalize in (None, "none") else str(asked.normalize)  # none adds nothing
+    return dataclasses.replace(
+        prepared,
+        channels=channels,
+        normalize="sphere" if invariant and normalize == "box" else normalize,
+        up_axis=asked.up_axis or prepared.up_axis,
+    )
+
+
+def _why_not_to_rotate(spec: ModelSpec, store: CloudStore, training: np.ndarray, recipe: str) -> str | None:
+    if spec.up_axis == geometry.UNKNOWN_AXIS:
+        return "the up axis is unknown"
+    if recipe == "paper":
+        return None
+    labels = np.unique(store.labels[training])
+    most = min(max(4096 // len(labels), 8), 64)
+    by_class = (store.read(training[store.labels[training] == label][:most])[:, :128] for label in labels)
+    pair = orientation.classes_told_apart_by_heading(by_class)
+    return "headings tell {} from {}".format(*(spec.class_names[labels[at]] for at in pair)) if pair else None
 
 
 def _starting_point(

@@ -19,10 +19,11 @@ from pointnet_tf.loading import MODEL_FILE
 from pointnet_tf.training.checkpoint import Checkpoint, Progress
 from pointnet_tf.training.settings import Settings
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 SUMMARY_FOLDERS = ("train", "test")
 _ADVICE = "Choose another --log_dir, or pass --overwrite to start this one again."
-_RESULTS = (MODEL_FILE, "saved_model", "log_train.txt", "metrics.jsonl", "curves.png")
+_AT_THE_END = ("saved_model", "curves.png")
+_RESULTS = (MODEL_FILE, "log_train.txt", "metrics.jsonl", *_AT_THE_END)
 
 
 def differences(before: Mapping[str, Any], now: Mapping[str, Any], ignored: Sequence[str] = ()) -> list[str]:
@@ -30,7 +31,7 @@ def differences(before: Mapping[str, Any], now: Mapping[str, Any], ignored: Sequ
     now = json.loads(json.dumps(now))
     if before.get("recipe", now["recipe"]) != now["recipe"]:
         return [f"--recipe was {before['recipe']}, now {now['recipe']}"]
-    earlier = {**vars(Settings()), **before["settings"]}  # a run that is older than a setting had its default
+    earlier = before["settings"]
     settings = [
         f"--{name} was {earlier[name]}, now {value}"
         for name, value in now["settings"].items()
@@ -40,6 +41,17 @@ def differences(before: Mapping[str, Any], now: Mapping[str, Any], ignored: Sequ
     return settings or [
         f"the data's {name} changed" for name, value in now["data"].items() if before["data"][name] != value
     ]
+
+
+def _migrated(config: Mapping[str, Any]) -> dict[str, Any]:
+    """A configuration of any released format, in today's. A run that is older than a setting had its default."""
+    return {
+        "input": {"format_axes": False, "value_ranges": {}, "typical_ranges": {}},  # version 1 measured none of these
+        **config,
+        "data_dir": config["data_dir"],
+        "settings": vars(Settings()) | dict(config["settings"]),
+        "data": dict(config["data"]),
+    }
 
 
 class RunFolder:
@@ -59,10 +71,10 @@ class RunFolder:
                 atomic.clear_leftovers(folder)
             yield
 
-    def resumed_settings(self, recipe: str) -> dict[str, Any]:
-        """The settings of the run of this recipe that will be resumed, if there is one."""
+    def resumed_config(self, recipe: str) -> dict[str, Any]:
+        """The configuration of the run of this recipe that will be resumed, if there is one."""
         resumes = not self.overwrite and self._checkpoints() and (self.path / "config.json").exists()
-        return config["settings"] if resumes and (config := self._read_config()).get("recipe") == recipe else {}
+        return config if resumes and (config := self._read_config()).get("recipe") == recipe else {}
 
     def data_dir(self) -> str | None:
         """Where the shards of the run here were, if there is one."""
@@ -96,11 +108,7 @@ class RunFolder:
             config = json.loads(path.read_bytes())
             newer = config["format_version"] > FORMAT_VERSION
             if not newer:
-                return {
-                    **config,
-                    "data_dir": config["data_dir"],
-                    **{part: dict(config[part]) for part in ("settings", "data")},
-                }
+                return _migrated(config)
         except (ValueError, KeyError, TypeError) as error:
             raise PointNetError(f"{path} is not a run's configuration ({error!r}). {_ADVICE}") from error
         raise PointNetError(f"{path}: format version {config['format_version']} is newer than this release; upgrade")
@@ -126,8 +134,13 @@ class RunFolder:
         self.publish(progress)
 
     def publish(self, progress: Progress) -> None:
+        """If the epochs are not those last published, first removes the export and the curves, which they outdate."""
+        metrics, path = "".join(f"{json.dumps(row)}\n" for row in progress.metrics), self.path / "metrics.jsonl"
+        if not path.exists() or path.read_text(encoding="utf-8") != metrics:
+            for name in _AT_THE_END:
+                atomic.remove(self.path / name)
         atomic.write_text(self.path / "log_train.txt", "".join(f"{line}\n" for line in progress.log))
-        atomic.write_text(self.path / "metrics.jsonl", "".join(f"{json.dumps(row)}\n" for row in progress.metrics))
+        atomic.write_text(path, metrics)
 
     def restore(self, warn: Callable[[str], None]) -> Checkpoint | None:
         """The newest checkpoint that is whole, or None for a run that has not saved yet."""

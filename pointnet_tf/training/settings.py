@@ -9,7 +9,7 @@ from typing import Any
 from pointnet_tf import geometry
 from pointnet_tf.data.augment import ROTATIONS, Augmentation
 from pointnet_tf.errors import PointNetError
-from pointnet_tf.spec import MODELS, NEGATIVE_SLOPES
+from pointnet_tf.geometry.spec import MAX_NUM_POINT, MODELS, NEGATIVE_SLOPES
 
 MODELNET40_SHAPES = 9840
 MODELNET40_DECAY_STEP = 200_000
@@ -24,7 +24,7 @@ class Settings:
     """Each field is a flag of `train`. The defaults are the original's; None stands for what the data suggests."""
 
     model: str = _setting("pointnet_cls", "The basic model has no T-Nets and one dropout.", choices=MODELS)
-    num_point: int = _setting(1024, "Points a shape: the first this many in the shards.", low=1)
+    num_point: int = _setting(1024, "Points a shape: the first this many in the shards.", low=1, high=MAX_NUM_POINT)
     max_epoch: int = _setting(250, "Epochs in all. A higher number continues a finished run.", low=1)
     batch_size: int = _setting(32, "Shapes a step, at least 2.", low=1)
     learning_rate: float = _setting(0.001, "The rate at the start, or at the top of a cosine.")
@@ -65,7 +65,10 @@ class Settings:
     keep_prob: float = _setting(0.7, "The share of units that dropout keeps.", low=0.01, high=1)
 
     rotation: str = _setting(
-        "up", "Random rotation: none, about the up axis, quarter turns about it, or any.", choices=ROTATIONS
+        "up",
+        "Random rotation: none, about the up axis, by multiples of 90 degrees about it, or any. Unless given, it is "
+        "none where the up axis is unknown, and in fast and best where headings tell classes apart.",
+        choices=ROTATIONS,
     )
     mirror: bool = _setting(False, "Mirror half of the shapes, left to right.")
     scale: float = _setting(1.0, "Stretch each axis by a random factor between 1/scale and scale.", low=1)
@@ -80,8 +83,10 @@ class Settings:
     up_axis: str | None = _setting(
         None, "The axis that points up in shards that do not record it. Unless given: y.", choices=geometry.UP_AXES
     )
-    normalize: str = _setting(
-        "sphere", "Centre and scale each cloud, here and wherever the model is used.", choices=geometry.NORMALIZATIONS
+    normalize: str | None = _setting(
+        None,
+        "How the model centres and scales each cloud. Unless given: as `prepare` did, or sphere for other shards.",
+        choices=geometry.NORMALIZATIONS,
     )
     val_fraction: float = _setting(
         0.0, "Hold out this share of each class, and score it each epoch instead of the test split.", high=0.9
@@ -100,8 +105,10 @@ class Settings:
             if isinstance(value, int | float) and not (math.isfinite(value) and low <= value <= high):
                 allowed = f"from {low} to {high}" if high < math.inf else f"at least {low}"
                 raise PointNetError(f"--{field.name} must be {allowed}; got {value}")
-        if self.rotation_invariant and self.normalize != "sphere":
-            raise PointNetError(f"--rotation_invariant needs --normalize sphere; got {self.normalize}")
+        if self.rotation_invariant and self.normalize not in (None, "sphere"):
+            raise PointNetError(
+                f"--rotation_invariant needs --normalize sphere, which erases size; got {self.normalize}"
+            )
         if self.batch_size == 1:
             raise PointNetError("--batch_size must be at least 2, as batch norm learns nothing from one shape; got 1")
 
@@ -176,8 +183,8 @@ _TUNED = {
     "bn_decay": 0.9,
     "early_points": 128,
     "keep_prob": 0.9,
-    "mirror": True,
-    "scale": 1.2,
+    "mirror": False,  # it would erase handedness
+    "scale": 1.0,  # and this proportions and size
     "shift": 0.05,
     "jitter": 0.0,
 }
@@ -188,17 +195,21 @@ _INVARIANT = {"rotation": "so3", "input_transform": False, "feature_transform": 
 
 
 def for_set(
-    recipe: str, given: Mapping[str, Any], shapes: int, started_with: Mapping[str, Any] | None = None
+    recipe: str,
+    given: Mapping[str, Any],
+    shapes: int,
+    started_with: Mapping[str, Any] | None = None,
+    from_data: Mapping[str, Any] | None = None,
 ) -> Settings:
-    """The recipe for a training set of this many shapes, with the settings that were `given` on top.
+    """The recipe for a training set of this many shapes, then what was decided `from_data`, then what was `given`.
 
-    A run that is under way keeps the recipe's settings as it `started_with` them, since releases tune the recipes.
+    A run that is under way keeps the first two as it `started_with` them, since releases tune the recipes.
     """
-    values = {**RECIPES[recipe].values, **RECIPES[recipe].lengths(shapes, given.get("max_epoch"))}
+    values = {**RECIPES[recipe].values, **RECIPES[recipe].lengths(shapes, given.get("max_epoch")), **(from_data or {})}
     if started_with:
-        values = {name: started_with[name] for name in values if name in started_with}
+        values = {name: started_with[name] for name in values}
     decay_step = max(1, round(MODELNET40_DECAY_STEP * shapes / MODELNET40_SHAPES))
     invariant = _INVARIANT if given.get("rotation_invariant") else {}
-    if invariant or "rotation" in given:
+    if invariant or "rotation" in given or values.get("rotation") == "none":
         values.pop("finish_rotation", None)
     return Settings(**{"decay_step": decay_step, **values, **invariant, **given})

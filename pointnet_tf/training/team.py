@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
+from typing import Any
 
 import numpy as np
 
@@ -48,16 +49,17 @@ class Team:
         """The chief's bytes, whatever the others give."""
         return content
 
-    def as_chief(self, work: Callable[[], object]) -> None:
-        """Has the chief alone do the work. If it is refused, every worker stops with the reason."""
+    def ask_chief(self, work: Callable[[], Any]) -> Any:
+        """Has the chief alone do the work, and gives every worker its result as JSON, or the reason for a refusal."""
         try:
-            if self.is_chief:
-                work()
+            result = work() if self.is_chief else None
         except (PointNetError, OSError) as error:
-            self.from_chief(json.dumps(str(error)).encode())
+            self.from_chief(json.dumps({"refusal": str(error)}).encode())
             raise
-        if refusal := self.from_chief(b""):
-            raise PointNetError(f"on the chief: {json.loads(refusal)}")
+        answer = json.loads(self.from_chief(json.dumps({"result": result}).encode()))
+        if "refusal" in answer:
+            raise PointNetError(f"on the chief: {answer['refusal']}")
+        return answer["result"]
 
 
 def part(whole: slice, index: int, parts: int) -> slice:

@@ -81,7 +81,7 @@ def describe(clouds: Array, channels: Sequence[str], xp: Any = np, count: int | 
         ]
 
     turned = [xp.matmul(vector, axes) for vector in vectors] + [xp.matmul(matrix, pair_axes) for matrix in matrices]
-    others = [geometry.turn(clouds, axes, channels, xp)[..., 3:]] if len(channels) > 1 else []
+    others = [geometry.rotate(clouds, axes, channels, xp)[..., 3:]] if len(channels) > 1 else []
     return xp.concatenate(turned + scalars + others, axis=-1)
 
 

@@ -1,7 +1,7 @@
-"""What the columns of a cloud mean, and how clouds are centred, scaled and turned.
+"""Centring, scaling and rotating clouds [..., N, C].
 
-A cloud is [..., N, C]: xyz first, then its other channels. Functions that take `xp` run on any namespace with
-NumPy's functions, so that files, training and exported models share one definition.
+Functions that take `xp` run on any namespace with NumPy's functions, so that files, training and exported models
+share one definition.
 """
 
 from collections.abc import Sequence
@@ -9,39 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from pointnet_tf.errors import PointNetError
+from pointnet_tf.geometry.channels import columns
 
 Array = Any  # a NumPy array, or a tensor of the namespace `xp`
 
-CHANNEL_WIDTHS = {"xyz": 3, "rgb": 3, "intensity": 1, "normal": 3}
-NORMALIZATIONS = ("sphere", "box", "none")
+NORMALIZATIONS = ("sphere", "box", "center", "none")
+KEEPS_SIZE = ("center", "none")
 UP_AXES = ("x", "y", "z")
-
-
-def parse_channels(channels: str | Sequence[str]) -> tuple[str, ...]:
-    """Checks a list such as "xyz,rgb" and returns its names in the order given."""
-    listed = channels.split(",") if isinstance(channels, str) else channels
-    names = tuple(name.strip().lower() for name in listed)
-    if "xyz" not in names or len(set(names)) < len(names) or not set(names) <= set(CHANNEL_WIDTHS):
-        raise PointNetError(
-            f"channels must be xyz and any of rgb, intensity and normal, each once; got {','.join(names)!r}"
-        )
-    return names
-
-
-def xyz_first(channels: Sequence[str]) -> tuple[str, ...]:
-    """The order of a cloud's columns, whatever their order was in a file."""
-    return ("xyz", *(name for name in channels if name != "xyz"))
-
-
-def columns(channels: Sequence[str]) -> dict[str, slice]:
-    """Where each channel lies in a table that has these channels in this order."""
-    ends = np.cumsum([CHANNEL_WIDTHS[name] for name in channels]).tolist()
-    return {name: slice(end - CHANNEL_WIDTHS[name], end) for name, end in zip(channels, ends, strict=True)}
-
-
-def width(channels: Sequence[str]) -> int:
-    return sum(CHANNEL_WIDTHS[name] for name in channels)
+UNKNOWN_AXIS = "unknown"  # the up axis of a set that does not show one; such clouds are never rotated upright
 
 
 def normalize(clouds: Array, mode: str, xp: Any = np) -> Array:
@@ -49,17 +24,19 @@ def normalize(clouds: Array, mode: str, xp: Any = np) -> Array:
 
     `sphere` puts the mean at the origin and the farthest point at distance 1.
     `box` puts the middle of the bounding box there and makes its longest side 2.
+    `center` puts the mean there and keeps the size.
     """
     if mode == "none":
         return clouds
     xyz = clouds[..., :3] - clouds[..., :1, :3]  # exact for a far-off cloud, where a sum of coordinates is not
-    if mode == "sphere":
-        xyz = xyz - xp.mean(xyz, axis=-2, keepdims=True)
-        size = xp.sqrt(xp.max(xp.sum(xyz * xyz, axis=-1, keepdims=True), axis=-2, keepdims=True))
-    else:
+    if mode == "box":
         xyz = xyz - (xp.max(xyz, axis=-2, keepdims=True) + xp.min(xyz, axis=-2, keepdims=True)) / 2
         size = xp.max(xp.max(xp.abs(xyz), axis=-1, keepdims=True), axis=-2, keepdims=True)
-    xyz = xyz / xp.maximum(size, 1e-30)  # one repeated point has no size, and stays at the origin
+    else:
+        xyz = xyz - xp.mean(xyz, axis=-2, keepdims=True)
+        size = xp.sqrt(xp.max(xp.sum(xyz * xyz, axis=-1, keepdims=True), axis=-2, keepdims=True))
+    if mode != "center":
+        xyz = xyz / xp.maximum(size, 1e-30)  # one repeated point has no size, and stays at the origin
     return xyz if clouds.shape[-1] == 3 else xp.concatenate([xyz, clouds[..., 3:]], axis=-1)
 
 
@@ -69,7 +46,7 @@ def unit_length(vectors: np.ndarray) -> np.ndarray:
     return vectors / np.where(lengths, lengths, 1)
 
 
-def turn(clouds: Array, rotation: Array, channels: Sequence[str], xp: Any = np) -> Array:
+def rotate(clouds: Array, rotation: Array, channels: Sequence[str], xp: Any = np) -> Array:
     """Multiplies the points and the normals of [..., N, C] clouds by [3, 3] or [..., 3, 3] rotations."""
     parts = [
         xp.matmul(clouds[..., span], rotation) if name in ("xyz", "normal") else clouds[..., span]
@@ -79,15 +56,15 @@ def turn(clouds: Array, rotation: Array, channels: Sequence[str], xp: Any = np) 
 
 
 def change_up_axis(clouds: Array, source: str, target: str, channels: Sequence[str], xp: Any = np) -> Array:
-    """Turns clouds whose up axis is `source` so that it is `target`. Between y and z, x stays where it is."""
-    if source == target:
+    """Rotates clouds whose up axis is `source` so that it is `target`. Between y and z, x stays where it is."""
+    if source == target or UNKNOWN_AXIS in (source, target):
         return clouds
     to_y = {
         "x": np.array([[0, 1, 0], [-1, 0, 0], [0, 0, 1]], np.float32),
         "y": np.eye(3, dtype=np.float32),
         "z": np.array([[1, 0, 0], [0, 0, -1], [0, 1, 0]], np.float32),
     }
-    return turn(clouds, to_y[source] @ to_y[target].T, channels, xp)
+    return rotate(clouds, to_y[source] @ to_y[target].T, channels, xp)
 
 
 def rotation_about_y(angles: Array) -> np.ndarray:

@@ -1,0 +1,81 @@
+"""Fits the clouds of shards to a model's input: their up axis, size, and ranges of colour and intensity."""
+
+import dataclasses
+from collections.abc import Iterator
+
+import numpy as np
+
+from pointnet_tf import geometry
+from pointnet_tf.data import ranges
+from pointnet_tf.data.shards import Dataset
+from pointnet_tf.errors import PointNetError
+from pointnet_tf.geometry.spec import ModelSpec, Ranges
+
+_TYPICAL = (0.01, 0.99)  # quantiles of a shape's colours that a few glints do not move
+
+
+def stored_up_axis(dataset: Dataset, spec: ModelSpec) -> str:
+    """The up axis of the shards. Where the shards' or the model's is unknown, they are taken to be alike."""
+    axis = dataset.spec.up_axis if dataset.spec else spec.shard_up_axis
+    return spec.up_axis if geometry.UNKNOWN_AXIS in (axis, spec.up_axis) else axis
+
+
+def model_blocks(dataset: Dataset, split: str, spec: ModelSpec) -> Iterator[np.ndarray]:
+    """A split as float64 blocks [S, N, C], in the unit and ranges that the model takes, and with the shards' axes."""
+    prepared = dataset.spec
+    if prepared and spec.normalize == "center" and prepared.normalize not in geometry.KEEPS_SIZE:
+        raise PointNetError(
+            f"{dataset.path} was prepared with --normalize {prepared.normalize}, which erased the shapes' sizes; "
+            "prepare it again with --normalize center"
+        )
+    for block in _stored_blocks(dataset, split, spec):
+        for name, span in geometry.columns(spec.channels).items():
+            values = block[..., span]
+            if name == "xyz":
+                values *= prepared.unit / spec.unit if prepared and prepared.unit and spec.unit else 1
+            elif prepared:  # in 0..1 already, but perhaps from another range than the model's set had
+                for kind in prepared.value_ranges.keys() & spec.value_ranges.keys():
+                    low, high = prepared.value_ranges[kind]
+                    only = sum(other.startswith(name) for other in prepared.value_ranges) == 1
+                    if kind.startswith(name) and only and [low, high] != spec.value_ranges[kind]:
+                        _to_unit_range(low + values * (high - low), values, kind, spec.value_ranges, dataset)
+            elif name == "normal":
+                values[:] = geometry.unit_length(values)
+            else:  # other people's shards hold colours as their files did
+                _to_unit_range(values, values, name, spec.value_ranges, dataset)
+        yield block
+
+
+def measure_ranges(dataset: Dataset, spec: ModelSpec) -> dict[str, Ranges]:
+    """The `value_ranges` and `typical_ranges` of a model of this training set."""
+    spans = {name: span for name, span in geometry.columns(spec.channels).items() if name in ("rgb", "intensity")}
+    if spans and not dataset.spec:
+        blocks = _stored_blocks(dataset, "train", spec)
+        extremes = ({name: (b[..., span].min(), b[..., span].max()) for name, span in spans.items()} for b in blocks)
+        spec = dataclasses.replace(spec, value_ranges=ranges.ranges_of_set(extremes))
+    typical = {}
+    if spans or spec.normalize in geometry.KEEPS_SIZE:
+        radii, shades = [], []
+        for block in model_blocks(dataset, "train", spec):
+            radii.append(np.linalg.norm(geometry.normalize(block[..., :3], spec.normalize), axis=-1).max(axis=1))
+            shades.append([np.quantile(block[..., span], _TYPICAL, axis=(1, 2)) for span in spans.values()])
+        for name, quantiles in zip(spans, zip(*shades, strict=True), strict=True):
+            low, high = float(np.hstack(quantiles).min()), float(np.hstack(quantiles).max())
+            typical[name] = (low, high) if high > low else (0, 1)
+        # A power of four leaves shapes that are about the size of the unit sphere exactly as they are.
+        if (size := 4.0 ** round(np.log2(np.median(np.concatenate(radii)) or 1) / 2)) != 1:
+            typical["xyz"] = (0, size)
+    return {"value_ranges": spec.value_ranges, "typical_ranges": typical}
+
+
+def _stored_blocks(dataset: Dataset, split: str, spec: ModelSpec) -> Iterator[np.ndarray]:
+    return dataset.blocks(
+        split, spec.num_point, spec.columns if sorted(spec.columns) == sorted(spec.channels) else spec.channels
+    )
+
+
+def _to_unit_range(stored: np.ndarray, out: np.ndarray, kind: str, value_ranges: Ranges, dataset: Dataset) -> None:
+    try:
+        out[:] = [ranges.to_unit_range(cloud, kind, (cloud.min(), cloud.max()), value_ranges) for cloud in stored]
+    except PointNetError as error:
+        raise PointNetError(f"{dataset.path}: {error}") from None

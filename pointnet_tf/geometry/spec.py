@@ -1,0 +1,139 @@
+"""What a set of clouds is like, and what a model expects of its input. Every stored model carries a `ModelSpec`."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from pointnet_tf import geometry
+from pointnet_tf.errors import PointNetError
+from pointnet_tf.geometry import Array, invariance
+
+MODELS = ("pointnet_cls", "pointnet_cls_basic")
+NEGATIVE_SLOPES = {"relu": 0.0, "leaky_relu": 0.2}  # by activation
+EPSILON = 1e-3  # of batch norm
+MAX_NUM_POINT = 1_000_000
+
+Ranges = Mapping[str, Sequence[float]]  # (low, high), by name
+
+
+@dataclass(frozen=True, kw_only=True)
+class CloudSpec:
+    """How files become clouds. `prepare` decides it for a set, and a model inherits it from its shards.
+
+    Attributes:
+        channels: The columns of a cloud: `xyz`, then any of `rgb`, `intensity` and `normal`.
+        columns: What the columns of the training files or shards were where they had no names, if not `channels`:
+            those in another order, with `skip` for an unused one. Later sources without names are read the same way.
+        normalize: How each cloud is centred and scaled; see `geometry.normalize`.
+        up_axis: The axis that points up in the clouds, or `unknown`.
+        format_axes: Whether a file whose format has an up axis of its own, as LAS has, is rotated to `up_axis`.
+        unit: The metres in one unit of length, if the files stated it. A file that states another is converted.
+        value_ranges: The stored colours and intensities that stand for 0 and 1; see `data.ranges`.
+    """
+
+    channels: tuple[str, ...] = ("xyz",)
+    columns: tuple[str, ...] = ()
+    normalize: str = "none"
+    up_axis: str = "y"
+    format_axes: bool = False
+    unit: float | None = None
+    value_ranges: Ranges = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        check_choice("up_axis", self.up_axis, (*geometry.UP_AXES, geometry.UNKNOWN_AXIS))
+        check_choice("normalize", self.normalize, geometry.NORMALIZATIONS)
+        object.__setattr__(self, "channels", geometry.xyz_first(geometry.parse_channels(self.channels)))
+        object.__setattr__(self, "columns", () if tuple(self.columns) == self.channels else tuple(self.columns))
+        object.__setattr__(self, "value_ranges", _as_lists(self.value_ranges))
+
+
+@dataclass(frozen=True)
+class ModelSpec(CloudSpec):
+    """A classifier's shape, and how it wants its input.
+
+    Attributes:
+        class_names: One name for each logit, in order.
+        model: `pointnet_cls`, or `pointnet_cls_basic`, which has no T-Nets and one dropout.
+        input_transform: Whether `pointnet_cls` has its 3x3 T-Net.
+        feature_transform: Whether `pointnet_cls` has its 64x64 T-Net.
+        activation: `relu`, or `leaky_relu` with slope 0.2.
+        keep_prob: The share of units that dropout keeps.
+        reg_weight: The weight of the 64x64 transform's orthogonality penalty, as the original counts it at batch 32.
+        input_reg_weight: The same for the 3x3 transform.
+        num_point: How many points are taken from a file or shard. The network itself accepts any number.
+        rotation_invariant: Whether the network is given `invariance.describe`'s features in place of coordinates.
+        shard_up_axis: The up axis of shards that do not record one.
+        typical_ranges: By channel, the values that the network sees as 0 and 1. With them a set in millimetres, or
+            of dark scans, trains as well as any other.
+    """
+
+    class_names: tuple[str, ...]
+    model: str = "pointnet_cls"
+    input_transform: bool = True
+    feature_transform: bool = True
+    activation: str = "relu"
+    keep_prob: float = 0.7
+    reg_weight: float = 0.001
+    input_reg_weight: float = 0.0
+    num_point: int = 1024
+    rotation_invariant: bool = False
+    shard_up_axis: str = "y"
+    typical_ranges: Ranges = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_choice("model", self.model, MODELS)
+        check_choice("activation", self.activation, tuple(NEGATIVE_SLOPES))
+        check_choice("shard_up_axis", self.shard_up_axis, geometry.UP_AXES)
+        check_count("num_point", self.num_point, MAX_NUM_POINT)
+        if not self.class_names:
+            raise PointNetError("a model needs at least one class; got none")
+        if self.rotation_invariant:  # a box turns with the cloud, and the features have one scale
+            object.__setattr__(self, "normalize", "sphere")
+        full = self.model == "pointnet_cls"
+        object.__setattr__(self, "input_transform", self.input_transform and full)
+        object.__setattr__(self, "feature_transform", self.feature_transform and full)
+        object.__setattr__(self, "class_names", tuple(self.class_names))
+        object.__setattr__(self, "typical_ranges", _as_lists(self.typical_ranges))
+
+    def preprocess(self, clouds: Array, xp: Any = np) -> Array:
+        """[..., N, C] clouds as users have them -> as the network sees them: normalised, with y up."""
+        clouds = geometry.normalize(clouds, self.normalize, xp)
+        if self.typical_ranges:
+            ranges = [self.typical_ranges.get(name, (0, 1)) for name in self.channels]
+            low, high = np.repeat(ranges, [geometry.width([name]) for name in self.channels], axis=0).T
+            clouds = (clouds - low.astype(np.float32)) / (high - low).astype(np.float32)
+        return geometry.change_up_axis(clouds, self.up_axis, "y", self.channels, xp)
+
+    def features(self, clouds: Array, xp: Any = np, count: int | None = None) -> Array:
+        """Preprocessed [B, N, C] clouds -> the first layer's input, for all points or for the first `count`."""
+        return invariance.describe(clouds, self.channels, xp, count) if self.rotation_invariant else clouds[:, :count]
+
+    @property
+    def feature_names(self) -> list[str]:
+        """A name for each column of `features`, by which models with other channels share weights."""
+        spans = geometry.columns(self.channels).items()
+        names = [f"{channel} {column}" for channel, span in spans for column in range(span.stop - span.start)]
+        return [*(f"invariant {i}" for i in range(invariance.WIDTH)), *names[3:]] if self.rotation_invariant else names
+
+
+def check_choice(name: str, value: object, allowed: Sequence[str]) -> None:
+    if value not in allowed:
+        raise PointNetError(f"{name} must be one of {', '.join(allowed)}; got {value!r}")
+
+
+def check_count(name: str, value: int, most: int) -> None:
+    if not 1 <= value <= most:
+        raise PointNetError(f"{name} must be from 1 to the limit of {most:,}; got {value:,}")
+
+
+def _as_lists(ranges: Ranges) -> dict[str, list[float]]:
+    """As JSON holds them, so that a spec equals its stored copy."""
+    return {name: [low, high] for name, (low, high) in ranges.items()}
+
+
+def numbered_classes(count: int) -> tuple[str, ...]:
+    """The names of classes that have none."""
+    return tuple(map(str, range(count)))
