@@ -25,6 +25,12 @@ def line_error(line_number: int, cause: str) -> PointNetError:
     return PointNetError(f"line {line_number}: {cause}")
 
 
+def split(line: str, separator: str) -> list[str]:
+    """The cells of one line, for working out how a table is written."""
+    pattern = r'((?:"[^"]*"|\S)+)' if separator == " " else rf'( *"[^"]*" *|.*?){re.escape(separator)}'
+    return [cell.strip().strip('"').strip() for cell in re.findall(pattern, line + separator)]
+
+
 def parse_regular(lines: list[str], separator: str, width: int, columns: Sequence[int]) -> np.ndarray | None:
     """[rows, columns] if every line has `width` cells and plainly spelled numbers. A blank stands for any blanks."""
     content = "".join(lines)
@@ -56,7 +62,12 @@ def parse(rows: Sequence[tuple[int, str]], separator: str, width: int, columns: 
     from pyarrow import compute
 
     uneven: list[Any] = []
-    table = _read_csv("".join(lines), separator, width, columns, "string", uneven)
+
+    def skip(row: Any) -> str:
+        uneven.append(row)
+        return "skip"
+
+    table = _read_csv("".join(lines), separator, width, columns, "string", skip)
     if uneven:
         line_number, row = rows[uneven[0].number - 1]
         raise line_error(line_number, f"expected {width} values, found {uneven[0].actual_columns}: {row[:60]!r}")
@@ -83,22 +94,16 @@ def parse(rows: Sequence[tuple[int, str]], separator: str, width: int, columns: 
 
 
 def _read_csv(
-    content: str, separator: str, width: int, columns: Sequence[int], kind: str, uneven: list | None = None
+    content: str, separator: str, width: int, columns: Sequence[int], kind: str, on_uneven: Any = None
 ) -> Any:
-    """An Arrow table of `kind`. Rows of another width raise ValueError, or are gathered in `uneven`."""
+    """An Arrow table of `kind`. Rows of another width raise ValueError, or go to `on_uneven`."""
     import pyarrow
     from pyarrow import csv
-
-    def gather(row: Any) -> str:
-        if uneven is None:
-            return "error"
-        uneven.append(row)
-        return "skip"
 
     used = [str(column) for column in columns]
     return csv.read_csv(
         pyarrow.py_buffer(content.encode()),
         csv.ReadOptions(column_names=list(map(str, range(width))), use_threads=False, block_size=1 << 30),
-        csv.ParseOptions(delimiter=separator, invalid_row_handler=gather),
+        csv.ParseOptions(delimiter=separator, invalid_row_handler=on_uneven),
         csv.ConvertOptions(column_types=dict.fromkeys(used, kind), include_columns=used, null_values=[]),
     )

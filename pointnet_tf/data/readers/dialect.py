@@ -4,15 +4,13 @@ import re
 from collections import Counter
 from typing import NamedTuple
 
-from pointnet_tf.data.readers import names, text
-from pointnet_tf.data.readers.cells import SPREADSHEET_ERROR, is_number, line_error
+from pointnet_tf.data.readers import header, names, text
+from pointnet_tf.data.readers.cells import SPREADSHEET_ERROR, is_number, line_error, split
 from pointnet_tf.errors import PointNetError
 
 # In order of preference. A blank is any run of blanks, and ", " keeps a bare comma free to be the decimal mark.
 _SEPARATORS = (";", "|", "\t", " ", ", ", ",")
 _SAMPLE_ROWS, _TITLE_ROWS = 40, 3
-_LONGEST_HEADER = 10_000
-_PROSE = re.compile(r"\s(of|by|the|from|with|for|and|in|on|at|is|-)\s|:\s|[.!]$", re.IGNORECASE)
 COMMENTS = ("#", "//", "%")
 
 
@@ -21,7 +19,8 @@ class Dialect(NamedTuple):
     width: int  # cells a row
     numeric: list[int]  # the columns that hold numbers
     start: int  # the index of the first line of data
-    header: list[str] | None = None  # a name a cell
+    names: list[str] | None = None  # the header's
+    heading: tuple[str, ...] = ()  # the lines of names and units, which files that were joined repeat
     promised: int | None = None  # by a count line
 
 
@@ -33,15 +32,6 @@ def content(line: str) -> str:
     return (re.sub(r"\s#\s.*", "", line) if "#" in line else line).strip(" \n")
 
 
-def split(line: str, separator: str) -> list[str]:
-    """The cells of one of the first lines."""
-    pieces = re.findall(r'(?:"[^"]*"|\S)+', line)
-    if separator != " ":
-        mark = re.escape(separator)
-        pieces = re.findall(rf'( *"[^"]*" *|.*?){mark}', line + separator)
-    return [piece.strip().strip('"').strip() for piece in pieces]
-
-
 def count_line(line: str, width: int) -> int | None:
     """The N of a line that says only N, or N and the width."""
     count = re.fullmatch(rf'\s*"?(\d{{1,30}})"?([\s,;|]+{width})?[\s,;|]*', line)
@@ -49,29 +39,26 @@ def count_line(line: str, width: int) -> int | None:
 
 
 def detect(head: text.Block) -> Dialect:
-    style = _find_rows(head)
+    style, top = _find_rows(head), 0
     # A title may have numbers where the data has them, but the data never starts above its header.
-    lines = head.lines[: style.start + _TITLE_ROWS]
-    headers = [(at, _header(line, style)) for at, line in enumerate(lines)]
-    at_header, header = next(((at, found) for at, found in headers if "xyz" in names.locate(found or [])), (-1, None))
-    if at_header >= style.start:
-        style = _find_rows(head, at_header + 1)
-    known, promised = header is not None, None
-    for at in range(at_header + 1, style.start):
-        line = content(head.lines[at])
-        if (count := count_line(line, style.width)) is not None:
-            promised = count
-        elif header and (with_units := _add_units(header, head.lines[at], style.separator)):
-            header = with_units
-        elif not known and sorted(names.locate(_words(line)).get("xyz", [])) in ([0, 1, 2], [1, 2, 3]):
-            cause = f"the header has {len(_words(line))} names, and the rows have {style.width} values"
-            raise line_error(head.first + at, cause)
-        elif _looks_like_data([cell for cell in split(line, style.separator) if cell], style.width):
-            return style._replace(start=at, header=header, promised=promised)  # parsing it will say what is wrong
-        elif not header:
-            header = headers[at][1]
+    for at, line in enumerate(head.lines[: style.start + _TITLE_ROWS]):
+        if found := header.known(line, style.separator, style.width, style.numeric):
+            style, top = _find_rows(head, at + 1)._replace(names=found, heading=(content(line),)), at + 1
+            break
+    for at, line in enumerate(head.lines[top : style.start], top):
+        if (count := count_line(content(line), style.width)) is not None:
+            style = style._replace(promised=count)
+        elif top and (found := header.with_units(style.names or [], line, style.separator)):
+            style = style._replace(names=found, heading=(*style.heading, content(line)))
+        elif _looks_like_data([cell for cell in split(content(line), style.separator) if cell], style.width):
+            return style._replace(start=at)  # parsing it will say what is wrong
+        elif not style.names and (found := header.unknown(line, style.separator, style.width, style.numeric)):
+            if "xyz" in names.locate(found):
+                cause = f"the header has {len(found)} names, and the rows have {style.width} values"
+                raise line_error(head.first + at, f"{cause}: {', '.join(found[:40])}")
+            style = style._replace(names=found)
     first, *rest = (split(content(line), style.separator) for line in head.lines[style.start :][:_SAMPLE_ROWS])
-    return style._replace(start=style.start + _is_column_numbers(first, rest), header=header, promised=promised)
+    return style._replace(start=style.start + _is_column_numbers(first, rest))
 
 
 def _find_rows(head: text.Block, start: int = 0) -> Dialect:
@@ -134,50 +121,3 @@ def _looks_like_data(cells: list[str], width: int) -> bool:
     if re.search(r"[^\W\d]{3}", line):  # a word
         return (fractions >= 2 and len(numeric) >= width - 1) or (fractions >= 1 and starts_a_row)
     return fractions >= 2 or len(numeric) >= 2 or starts_a_row
-
-
-def _words(line: str) -> list[str]:
-    """A header's names with their units, whatever separates them."""
-    return [word.strip().strip('"') for word in re.findall(rf'(?:"[^"]*"|{names.BRACKETS}|[^\s,;|])+', line)]
-
-
-def _uncommented(line: str) -> str:
-    """NumPy and CloudCompare write their headers as comments."""
-    return re.sub(r"^[\s#/%]*(columns?|fields?|format)\s*[:=]|^ *[#/%]+", "", line, flags=re.I).strip(" \n")
-
-
-def _header(line: str, style: Dialect) -> list[str] | None:
-    """A name a cell, if this line is a header and not a title. The names may be unknown ones."""
-    line, unknown = _uncommented(line[:_LONGEST_HEADER]), None
-    by_separator = _words(line) if style.separator == " " else split(line, style.separator)
-    for cells in (by_separator, _words(line)):
-        while len(cells) > style.width and not cells[-1]:
-            cells.pop()
-        if len(cells) == style.width - 1 == style.numeric[-1] >= 3:
-            cells = ["index", *cells]  # R gives its row names no heading
-        if style.numeric[-1] < len(cells) <= style.width:
-            cells += [""] * (style.width - len(cells))
-            if "xyz" in names.locate(cells):
-                return cells
-            unknown = unknown or (cells if sum(map(bool, cells)) >= 3 else None)
-    if unknown is None or _numeric(unknown):
-        return None
-    # Three columns are x, y and z unless their names say otherwise. Words between blanks may be a sentence.
-    delimited = style.separator != " " and style.separator.strip(" ") in line
-    known = names.count_known([unknown[at] for at in style.numeric])
-    if len(style.numeric) == 3:
-        return unknown if known >= (1 if delimited else 2) else None
-    exact = len(_words(line)) == style.width and not _PROSE.search(line)
-    return unknown if delimited or known >= 2 or exact else None
-
-
-def _add_units(header: list[str], line: str, separator: str) -> list[str] | None:
-    """The header with the units that this line under it gives to x, y and z."""
-    axes, cells = sorted(names.locate(header).get("xyz", [])), split(_uncommented(line), separator)
-    if len(cells) < len(header):  # blanks cannot show which columns have no unit
-        cells = [cell for cell in cells if names.is_unit(cell)]
-        units = dict(zip(axes, cells, strict=False)) if len(cells) >= 3 else {}
-    else:
-        units = {at: cells[at] for at in axes if names.is_unit(cells[at])}
-    named = [f"{name} ({units[at].strip('()[]')})" if at in units else name for at, name in enumerate(header)]
-    return named if units else None

@@ -53,5 +53,7 @@ def _read_points(lines: text.Lines, count: int) -> Scan:
         return table[:, : len(_NAMES)]
 
     table = stacked(map(padded, lines.promised(count, "points")), len(_NAMES))
-    names = _NAMES[: width or 7]
-    return fields.from_named((name, table[:, at].copy()) for at, name in enumerate(names))
+    scan = fields.from_named((name, table[:, at].copy()) for at, name in enumerate(_NAMES[: width or 7]))
+    if "rgb" in scan.channels:
+        scan.channels["rgb"] = [text.as_declared("colour", part, np.dtype(np.uint8)) for part in scan.channels["rgb"]]
+    return scan

@@ -24,7 +24,7 @@ def read(file: IO[bytes], layout: fields.Layout, usual: Sequence[fields.Layout] 
         head = lines.take()
         style = dialect.detect(head)
         check_count(style.promised or 0)
-        header, used = style.header or [], style.numeric
+        header, used = style.names or [], style.numeric
         if "xyz" in (found := names.locate(header)):
             used = sorted({*found["xyz"], *(set(chain(*found.values())) & set(style.numeric))})
         elif header and fields.layout_width(layout) != len(used):
@@ -58,7 +58,7 @@ def _parse(block: text.Block, style: dialect.Dialect, used: list[int], counts: l
 
 def _rows(block: text.Block, style: dialect.Dialect, counts: list[int]) -> Iterator[tuple[int, str]]:
     """The rows of points, evenly spaced and padded. The count lines of further scans are added to `counts`."""
-    mark, header = style.separator, names.locate(style.header or []).get("xyz")
+    mark = style.separator
     lines = enumerate(map(dialect.content, block.lines), block.first)
     for line_number, line in lines:
         if line.count('"') % 2 and re.search(rf'[{mark}]"[^"]*$', line):  # a quoted cell of several lines
@@ -68,7 +68,7 @@ def _rows(block: text.Block, style: dialect.Dialect, counts: list[int]) -> Itera
             line += rest
         if counts and (count := dialect.count_line(line, style.width)) is not None:
             counts.append(count)
-        elif line and not (header and _repeats_header(line, style, header)):
+        elif line and line.lstrip("\ufeff") not in style.heading:
             if mark == " " or (mark == "\t" and line.count(mark) != style.width - 1 == len(line.split()) - 1):
                 line = mark.join(line.split())
             elif '"' in line:
@@ -76,9 +76,3 @@ def _rows(block: text.Block, style: dialect.Dialect, counts: list[int]) -> Itera
             elif line.count(mark) != style.width - 1 and line.rstrip(mark).count(mark) >= style.numeric[-1]:
                 line = line.rstrip(mark) + mark * (style.width - 1 - line.rstrip(mark).count(mark))
             yield line_number, line
-
-
-def _repeats_header(line: str, style: dialect.Dialect, axes: list[int]) -> bool:
-    """Files that were joined repeat their header."""
-    has_name = (style.header or [])[axes[0]][:1] in line
-    return has_name and names.locate(dialect.split(line, style.separator)).get("xyz") == axes
