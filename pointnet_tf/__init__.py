@@ -6,26 +6,40 @@ and C the number of values a point has (3 for xyz alone).
 
 import importlib
 import sys
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from wrapt import when_imported
 
-__version__ = "0.1.0"
-__all__ = ["PointNetError", "feature_transform_net", "get_model", "input_transform_net", "load", "tf_util"]
+if TYPE_CHECKING:
+    from pointnet_tf import tf_util
+    from pointnet_tf.api.evaluate import evaluate
+    from pointnet_tf.api.export import export
+    from pointnet_tf.api.prepare import prepare
+    from pointnet_tf.api.train import train
+    from pointnet_tf.errors import PointNetError
+    from pointnet_tf.models.build import get_model
+    from pointnet_tf.models.transform_nets import feature_transform_net, input_transform_net
+    from pointnet_tf.prediction.classifier import load
+
+__version__ = "0.2.0"
+__all__ = [
+    "PointNetError", "evaluate", "export", "feature_transform_net", "get_model", "input_transform_net", "load",
+    "prepare", "tf_util", "train",
+]  # fmt: skip
 
 _HOMES = {
+    **{name: f"api.{name}" for name in ("prepare", "train", "evaluate", "export")},
+    **dict.fromkeys(("feature_transform_net", "input_transform_net"), "models.transform_nets"),
     "PointNetError": "errors",
-    "feature_transform_net": "models",
-    "get_model": "models",
-    "input_transform_net": "models",
-    "load": "classifier",
+    "get_model": "models.build",
+    "load": "prediction.classifier",
 }
 
 
 def __getattr__(name: str) -> Any:
     # On first use only: importing Keras takes seconds, and most commands never need it.
-    if name == "tf_util":
-        return importlib.import_module(f"{__name__}.tf_util")
+    if name in ("tf_util", "layers"):
+        return importlib.import_module(f"{__name__}.{name}")
     if name in _HOMES:
         return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
@@ -34,5 +48,5 @@ def __getattr__(name: str) -> Any:
 @when_imported("keras")
 def _register_layers(_keras: object) -> None:
     """Lets Keras load our .keras files after a bare `import pointnet_tf`, whichever of the two is imported first."""
-    if not any(f"{__name__}.{name}" in sys.modules for name in ("kernels", "layers", "transform_nets")):
-        importlib.import_module(f"{__name__}.models")  # else one of those is half imported, and is what asked for Keras
+    if f"{__name__}.nn" not in sys.modules:  # else it is what asked for Keras, and registers them next
+        importlib.import_module(f"{__name__}.nn")

@@ -12,55 +12,67 @@ Each call makes a Keras layer named `scope` and applies it, so call these on Ker
     dtype: A Keras dtype policy for this layer alone.
 """
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Sequence
 
 import keras
 
-from pointnet_tf import layers
 from pointnet_tf.geometry import Array
-from pointnet_tf.layers import Activation, Decay
+from pointnet_tf.nn import layers
+from pointnet_tf.nn.batch_norm import BatchNorm, Decay
+from pointnet_tf.nn.layers import Activation
+from pointnet_tf.nn.transforms import ApplyTransform
 
 
-def conv1d(
-    inputs: Array,
-    num_output_channels: int,
-    kernel_size: int,
-    scope: str,
-    stride: int = 1,
-    padding: str = "SAME",
-    use_xavier: bool = True,
-    stddev: float = 1e-3,
-    weight_decay: float | None = 0.0,
-    activation_fn: Activation = "relu",
-    bn: bool = False,
-    bn_decay: Decay = None,
-    is_training: bool | None = None,
-    dtype: str | None = None,
+def _convolution(layer: type[layers.Conv], rank: int, shapes: str) -> Callable[..., Array]:
+    """The helpers for each rank differ only in these."""
+
+    def convolve(
+        inputs: Array,
+        num_output_channels: int,
+        kernel_size: int | Sequence[int],
+        scope: str,
+        stride: int | Sequence[int] = 1,
+        padding: str = "SAME",
+        use_xavier: bool = True,
+        stddev: float = 1e-3,
+        weight_decay: float | None = 0.0,
+        activation_fn: Activation = "relu",
+        bn: bool = False,
+        bn_decay: Decay = None,
+        is_training: bool | None = None,
+        dtype: str | None = None,
+    ) -> Array:
+        sizes = [[size] * rank if isinstance(size, int) else size for size in (kernel_size, stride)]
+        dense = (use_xavier, stddev, weight_decay, activation_fn, bn, bn_decay, is_training)
+        return layer(num_output_channels, sizes[0], sizes[1], padding, *dense, name=scope, dtype=dtype)(inputs)
+
+    convolve.__doc__ = shapes
+    return convolve
+
+
+conv1d = _convolution(layers.Conv, 1, "[B, L, C] -> [B, L', num_output_channels].")
+conv2d = _convolution(layers.Conv, 2, "[B, H, W, C] -> [B, H', W', num_output_channels].")
+conv3d = _convolution(layers.Conv, 3, "[B, D, H, W, C] -> [B, D', H', W', num_output_channels].")
+conv2d_transpose = _convolution(layers.ConvTranspose, 2, "[B, H, W, C] -> [B, H', W', num_output_channels], enlarged.")
+
+
+def input_conv(
+    points: Array, num_output_channels: int, scope: str, activation_fn: Activation = "relu", bn_decay: Decay = None
 ) -> Array:
-    """[B, L, C] -> [B, L', num_output_channels]."""
-    dense = (use_xavier, stddev, weight_decay, activation_fn, bn, bn_decay, is_training)
-    return layers.Conv(num_output_channels, [kernel_size], [stride], padding, *dense, name=scope, dtype=dtype)(inputs)
+    """[B, N, C] -> [B, N, num_output_channels]: a network's first `conv1d` of kernel 1, with batch norm, in float32.
+
+    It starts as the original's first layer does. That is a `conv2d` with a [1, 3] kernel, so Xavier's rule counts each
+    output three times, and the limit for 64 outputs is 0.175.
+    """
+    limit = math.sqrt(6 / (points.shape[-1] + 3 * num_output_channels))
+    options = {"activation_fn": activation_fn, "bn_decay": bn_decay, "xavier_limit": limit, "dtype": "float32"}
+    return layers.Conv(num_output_channels, [1], [1], "SAME", bn=True, name=scope, **options)(points)
 
 
-def conv2d(
-    inputs: Array,
-    num_output_channels: int,
-    kernel_size: Sequence[int],
-    scope: str,
-    stride: Sequence[int] = (1, 1),
-    padding: str = "SAME",
-    use_xavier: bool = True,
-    stddev: float = 1e-3,
-    weight_decay: float | None = 0.0,
-    activation_fn: Activation = "relu",
-    bn: bool = False,
-    bn_decay: Decay = None,
-    is_training: bool | None = None,
-    dtype: str | None = None,
-) -> Array:
-    """[B, H, W, C] -> [B, H', W', num_output_channels]."""
-    dense = (use_xavier, stddev, weight_decay, activation_fn, bn, bn_decay, is_training)
-    return layers.Conv(num_output_channels, kernel_size, stride, padding, *dense, name=scope, dtype=dtype)(inputs)
+def apply_transform(points: Array, transform: Array, scope: str | None = None) -> Array:
+    """[B, N, C], [B, K, K] -> [B, N, C]: multiplies the first K channels by the transform, in float32."""
+    return ApplyTransform(name=scope, dtype="float32")(points, transform)
 
 
 def fully_connected(
@@ -115,28 +127,30 @@ def conv_max_pool(
     )(inputs)
 
 
-def max_pool2d(
-    inputs: Array, kernel_size: Sequence[int], scope: str, stride: Sequence[int] = (2, 2), padding: str = "VALID"
-) -> Array:
-    """[B, H, W, C] -> [B, H', W', C]."""
-    return keras.layers.MaxPooling2D(kernel_size, stride, padding.lower(), "channels_last", name=scope)(inputs)
+def _pooling(layer: type[keras.Layer], shapes: str) -> Callable[..., Array]:
+    def pool(
+        inputs: Array, kernel_size: Sequence[int], scope: str, stride: int | Sequence[int] = 2, padding: str = "VALID"
+    ) -> Array:
+        return layer(kernel_size, stride, padding.lower(), "channels_last", name=scope)(inputs)
+
+    pool.__doc__ = shapes
+    return pool
 
 
-def avg_pool2d(
-    inputs: Array, kernel_size: Sequence[int], scope: str, stride: Sequence[int] = (2, 2), padding: str = "VALID"
-) -> Array:
-    """[B, H, W, C] -> [B, H', W', C]."""
-    return keras.layers.AveragePooling2D(kernel_size, stride, padding.lower(), "channels_last", name=scope)(inputs)
+max_pool2d = _pooling(keras.layers.MaxPooling2D, "[B, H, W, C] -> [B, H', W', C].")
+avg_pool2d = _pooling(keras.layers.AveragePooling2D, "[B, H, W, C] -> [B, H', W', C].")
+max_pool3d = _pooling(keras.layers.MaxPooling3D, "[B, D, H, W, C] -> [B, D', H', W', C].")
+avg_pool3d = _pooling(keras.layers.AveragePooling3D, "[B, D, H, W, C] -> [B, D', H', W', C].")
 
 
 def batch_norm_for_fc(
     inputs: Array, is_training: bool | None = None, bn_decay: Decay = None, scope: str | None = None
 ) -> Array:
     """Normalises each channel of [B, ..., C] over all other axes."""
-    return layers.BatchNorm(bn_decay, is_training, name=scope)(inputs)
+    return BatchNorm(bn_decay, is_training, name=scope)(inputs)
 
 
-batch_norm_for_conv1d = batch_norm_for_conv2d = batch_norm_for_fc
+batch_norm_for_conv1d = batch_norm_for_conv2d = batch_norm_for_conv3d = batch_norm_for_fc
 
 
 def dropout(

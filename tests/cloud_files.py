@@ -8,6 +8,7 @@ from pypcd4 import Encoding, PointCloud
 
 from pointnet_tf.data import clouds
 from pointnet_tf.data.readers.scan import Scan
+from pointnet_tf.errors import naming
 from pointnet_tf.geometry import sampling
 
 _PLY_TYPES = {"f8": "double", "f4": "float", "u1": "uchar", "u2": "ushort"}
@@ -15,7 +16,7 @@ _PLY_TYPES = {"f8": "double", "f4": "float", "u1": "uchar", "u2": "ushort"}
 
 def write_and_read(folder: Path, name: str, content: str | bytes, layout: tuple[str, ...] = ()) -> Scan:
     (folder / name).write_bytes(content.encode() if isinstance(content, str) else content)
-    with clouds.naming(name):
+    with naming(name):
         return clouds.read_scan(folder / name, layout)
 
 

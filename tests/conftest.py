@@ -48,17 +48,22 @@ def run_python(*arguments, **options):
     return subprocess.run(command, capture_output=True, text=True, env=environment, timeout=300, **options)
 
 
+def step_of(model, strategy=None, **settings):
+    from pointnet_tf.training.settings import Settings
+    from pointnet_tf.training.step import Step
+
+    return Step(model, model.layers[1].spec, Settings(**settings), strategy)
+
+
 def randomized(model, seed=0):
     """Moves every weight off its start, with negative gammas too, so that no part of the network is idle."""
-    from pointnet_tf.weights import named_variables
-
     rng = np.random.default_rng(seed)
-    for name, variable in named_variables(model):
+    for name, variable in ((variable.path, variable) for variable in model.weights if variable.shape):
         if name.endswith("variance"):
             variable.assign(rng.uniform(0.5, 1.5, variable.shape))
         elif name.endswith("gamma"):
             variable.assign(rng.uniform(0.7, 1.5, variable.shape) * rng.choice([-1, 1, 1], variable.shape))
-        elif "/transform_" in name:
+        elif "transform_" in name:
             variable.assign(rng.normal(0, 0.01, variable.shape))
         elif name.endswith("kernel"):
             variable.assign(rng.uniform(-1, 1, variable.shape) * np.sqrt(6 / sum(variable.shape[-2:])))

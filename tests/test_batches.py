@@ -153,8 +153,8 @@ def test_a_run_older_than_a_flag_had_its_default_and_the_chief_tells_the_workers
     old = folder.resumed_config("best")
     assert "--finish_share was 0.0, now 0.3" in differences(old, plan.config())
 
-    team = SimpleNamespace(ask_chief=lambda _work: old)
-    with closing(make_plan(shards, RunFolder(tmp_path / "not shared"), "best", {"num_point": 32}, team)) as resumed:
+    strategy = SimpleNamespace(ask_chief=lambda _work: old)
+    with closing(make_plan(shards, RunFolder(tmp_path / "not shared"), "best", {"num_point": 32}, strategy)) as resumed:
         pass
     assert differences(old, resumed.config()) == []
     assert (resumed.spec.keep_prob, resumed.settings.augmentation_in(0).scale) == (0.5, 1.5)

@@ -8,19 +8,18 @@ import keras
 import numpy as np
 import pytest
 import tensorflow as tf
-from conftest import ROOT, randomized
+from conftest import ROOT, randomized, step_of
 
-from pointnet_tf import get_model, kernels, layers
+from pointnet_tf import get_model
 from pointnet_tf.cli import main
 from pointnet_tf.errors import PointNetError
-from pointnet_tf.evaluation import Evaluator
-from pointnet_tf.loading import read_model
+from pointnet_tf.evaluation.evaluator import Evaluator
+from pointnet_tf.nn import kernels, layers
+from pointnet_tf.prediction.loading import read_model
 from pointnet_tf.training import distributed
 from pointnet_tf.training.distributed import join, place_in_cluster
 from pointnet_tf.training.run_folder import RunFolder
-from pointnet_tf.training.settings import Settings
-from pointnet_tf.training.step import Step
-from pointnet_tf.training.team import Team, part
+from pointnet_tf.training.strategy import Strategy, part
 from utils.processes import read_metrics, read_until, workers
 
 # While the tests are being collected, as it must come before TensorFlow's first operation.
@@ -44,17 +43,16 @@ def batch(size=12, seed=0):
     return clouds.astype(np.float32), np.arange(size, dtype=np.int32) % 3
 
 
-def new_step(team, **network):
+def new_step(strategy, **network):
     keras.utils.set_random_seed(0)
-    with team.scope():
-        return Step(
-            randomized(get_model(3, keep_prob=1.0, **network)), Settings(optimizer="momentum", transform_rate=0.5), team
-        )
+    with strategy.scope():
+        model = randomized(get_model(3, keep_prob=1.0, **network))
+        return step_of(model, strategy, optimizer="momentum", transform_rate=0.5)
 
 
 @pytest.mark.parametrize(("size", "network"), [(12, {}), (7, {"model": "pointnet_cls_basic"})])
 def test_a_step_on_replicas_is_the_step_on_one_device(size, network):
-    alone, together = new_step(Team(), **network), new_step(mirrored(), **network)
+    alone, together = new_step(Strategy(), **network), new_step(mirrored(), **network)
     start, largest = alone.state(), []
     for seed in range(7):
         alone.restore(start)
@@ -74,14 +72,14 @@ def test_a_step_on_replicas_is_the_step_on_one_device(size, network):
 
 
 def test_the_fused_block_is_compiled_on_each_replica():
-    strategy, points, kernel = mirrored().strategy, tf.ones((2, 8, 4)), tf.ones((4, 6))
+    strategy, points, kernel = mirrored().tf_strategy, tf.ones((2, 8, 4)), tf.ones((4, 6))
     graph = tf.function(lambda: strategy.run(lambda: kernels.max_and_moments(points, kernel)), autograph=False)
     calls = [op for op in graph.get_concrete_function().graph.get_operations() if "PartitionedCall" in op.type]
     assert [(op.device[-5:], op.get_attr("_XlaMustCompile")) for op in calls] == [("CPU:0", True), ("CPU:1", True)]
 
 
 def test_replicas_drop_different_units():
-    strategy = mirrored().strategy
+    strategy = mirrored().tf_strategy
     with strategy.scope():
         dropout = layers.Dropout(0.5)
     first, second = strategy.run(lambda: dropout(tf.ones((10, 100)), training=True)).values
@@ -89,22 +87,22 @@ def test_replicas_drop_different_units():
 
 
 def test_an_overflow_on_one_replica_skips_the_step_on_all():
-    team = mirrored()
-    with team.scope():
-        step = Step(get_model(3, model="pointnet_cls_basic"), Settings(precision="mixed_float16"), team)
+    strategy = mirrored()
+    with strategy.scope():
+        step = step_of(get_model(3, model="pointnet_cls_basic"), strategy, precision="mixed_float16")
 
     def gradients():
         on_second = tf.equal(tf.distribute.get_replica_context().replica_id_in_sync_group, 1)
         return step._overflow_together([tf.ones(2), tf.where(on_second, np.inf, 1.0)])[0]
 
-    assert np.isnan(team.strategy.run(gradients).values).all()
-    assert np.isfinite(team.strategy.run(lambda: step._overflow_together([tf.ones(2)])[0]).values).all()
+    assert np.isnan(strategy.tf_strategy.run(gradients).values).all()
+    assert np.isfinite(strategy.tf_strategy.run(lambda: step._overflow_together([tf.ones(2)])[0]).values).all()
 
 
 def test_fit_under_a_strategy_is_fit_on_one_device_even_with_an_empty_replica():
     losses = []
-    for team in (Team(), mirrored()):
-        with team.scope():
+    for strategy in (Strategy(), mirrored()):
+        with strategy.scope():
             model = randomized(get_model(3, input_transform=False, keep_prob=1.0, reg_weight=0.01))
             model.compile(keras.optimizers.SGD(1e-4), keras.losses.SparseCategoricalCrossentropy(from_logits=True))
         losses += model.fit(*batch(12), 12, verbose=0, shuffle=False).history["loss"]
@@ -116,19 +114,16 @@ def test_fit_under_a_strategy_is_fit_on_one_device_even_with_an_empty_replica():
 def test_mirrored_scores_each_shape_once_and_its_run_resumes_on_one_device(train_flags, tmp_path, monkeypatch):
     monkeypatch.setattr(distributed, "join", lambda _: mirrored())  # TensorFlow allows a process one such strategy
     scored, score = [], Evaluator.score
-    monkeypatch.setattr(Evaluator, "score", lambda *given: scored.append(list(given[3])) or score(*given))
+    monkeypatch.setattr(Evaluator, "score", lambda *given: scored.append(list(given[2])) or score(*given))
     command = ["train", *train_flags, "--model=pointnet_cls_basic", "--recipe=fast", "--precision=mixed_float16"]
     command.append(f"--log_dir={tmp_path}")
-    try:
-        assert main([*command, "--distribute=mirrored", "--max_epoch=1"]) == 0
-        assert sorted(scored) == [[0, 1, 2], [3, 4, 5, 6]]
-        assert main(["evaluate", train_flags[0], f"--model_path={tmp_path}", f"--dump_dir={tmp_path}/dump"]) == 0
-        alone, (together,) = json.loads((tmp_path / "dump/metrics.json").read_text()), read_metrics(tmp_path)
-        assert (together["eval_accuracy"], together["eval_loss"]) == pytest.approx((alone["accuracy"], alone["loss"]))
-        assert main([*command, "--max_epoch=2"]) == 0
-        assert len(read_metrics(tmp_path)) == 2
-    finally:
-        keras.config.set_dtype_policy("float32")
+    assert main([*command, "--distribute=mirrored", "--max_epoch=1"]) == 0
+    assert sorted(scored) == [[0, 1, 2], [3, 4, 5, 6]]
+    assert main(["evaluate", train_flags[0], f"--model_path={tmp_path}", f"--dump_dir={tmp_path}/dump"]) == 0
+    alone, (together,) = json.loads((tmp_path / "dump/metrics.json").read_text()), read_metrics(tmp_path)
+    assert (together["eval_accuracy"], together["eval_loss"]) == pytest.approx((alone["accuracy"], alone["loss"]))
+    assert main([*command, "--max_epoch=2"]) == 0
+    assert len(read_metrics(tmp_path)) == 2
 
 
 def test_two_workers_survive_a_kill_and_learn_what_one_process_does(train_flags, tmp_path):
@@ -157,8 +152,9 @@ def test_two_workers_survive_a_kill_and_learn_what_one_process_does(train_flags,
         alone, together = ([row[name] for row in read_metrics(tmp_path / run)] for run in ("alone", "chief"))
         assert together == pytest.approx(alone, abs=1e-3), name
     alone, together = (read_model(tmp_path / run).weights for run in ("alone", "chief"))
-    for name, values in alone.items():
-        np.testing.assert_allclose(together[name], values, atol=1e-3, err_msg=name)
+    for name, arrays in alone.items():
+        for ours, theirs in zip(together[name], arrays, strict=True):
+            np.testing.assert_allclose(ours, theirs, atol=1e-3, err_msg=name)
 
 
 @pytest.mark.parametrize(
@@ -233,13 +229,21 @@ def test_a_bad_tf_config_is_named(config, words):
 )
 def test_gpu_picks_among_the_visible_devices(monkeypatch, tmp_path, visible, flags, chosen):
     monkeypatch.setattr(os, "environ", {} if visible is None else {"CUDA_VISIBLE_DEVICES": visible})
-    assert main(["train", f"--data_dir={tmp_path}", *flags]) == 1  # which has no shards
-    assert os.environ.get("CUDA_VISIBLE_DEVICES") == chosen
+    monkeypatch.setattr(distributed, "join", lambda _: Strategy())
+    seen = []
+
+    def note_and_stop(*_):
+        seen.append(os.environ.get("CUDA_VISIBLE_DEVICES"))
+        raise PointNetError
+
+    monkeypatch.setattr("pointnet_tf.api.train.make_plan", note_and_stop)
+    assert main(["train", f"--data_dir={tmp_path}", *flags]) == 1
+    assert (seen, os.environ.get("CUDA_VISIBLE_DEVICES")) == ([chosen], visible)
 
 
 def test_what_cannot_be_divided_is_refused(train_flags, tmp_path, capsys, monkeypatch):
     command = ["train", *train_flags, f"--log_dir={tmp_path}"]
-    assert [main([*command, flag]) for flag in ("--gpu=0,1", "--gpu=first")] == [2, 2]
-    monkeypatch.setattr(Team, "replicas", 3)
+    assert [main([*command, flag]) for flag in ("--gpu=0,1", "--gpu=first")] == [1, 1]
+    monkeypatch.setattr(Strategy, "replicas", 3)
     assert main([*command, "--batch_size=2"]) == 1
     assert "2 shapes cannot be divided among 3 devices" in capsys.readouterr().err

@@ -2,17 +2,18 @@ import json
 import shutil
 
 import h5py
+import keras
 import numpy as np
 import pytest
 import tensorflow as tf
 from conftest import randomized, run_python
 from PIL import Image
 
-from pointnet_tf import PointNetError, geometry, get_model, inference
+from pointnet_tf import PointNetError, geometry, get_model
 from pointnet_tf.cli import main
 from pointnet_tf.data import corruptions
-from pointnet_tf.loading import read_model
-from pointnet_tf.weights import StoredModel
+from pointnet_tf.original.tf1 import named_variables
+from pointnet_tf.prediction.loading import from_keras, read_model
 from utils.processes import read_metrics
 
 
@@ -39,7 +40,7 @@ def test_every_shape_is_scored_as_in_training(run, shards, tmp_path, path, batch
 
 def test_votes_are_summed_over_turns_about_the_up_axis(run, shards, tmp_path):
     scores, pairs = evaluate(run, shards, tmp_path, "--num_votes=3")
-    model = read_model(run).to_keras()
+    model = keras.saving.load_model(run / "model.keras")
     losses, logits = [], 0
     for turn in geometry.rotation_about_y(np.radians([0, 120, 240])):
         logits += (vote := model(stored_points(shards) @ turn).numpy())
@@ -92,14 +93,14 @@ def test_absurd_counts_are_refused_by_their_limit(run, shards, capsys):
 
 @pytest.mark.parametrize("moments", [("Squeeze", "Squeeze_1"), ("moments_1/mean", "moments_1/variance")])
 def test_a_tf1_checkpoint_is_fed_the_shards_as_stored(shards, tmp_path, moments):
-    stored = StoredModel.from_keras(randomized(get_model(3)))
+    stored = from_keras(model := randomized(get_model(3)))
     variables = {"beta1_power": np.float32(0.9), "fc3/biases/Adam": np.zeros(3, np.float32)}
-    for name, values in stored.weights.items():
-        scope, _, leaf = name.rpartition("/")
+    for name, variable in named_variables(model):
+        (scope, _, leaf), values = name.rpartition("/"), variable.numpy()
         if leaf.startswith("moving"):
             leaf = f"{scope}/moments/{moments[leaf == 'moving_variance']}/ExponentialMovingAverage"
         elif leaf == "kernel" and "conv" in scope:
-            values = values.reshape(1, 3, 1, 64) if len(values) == 3 else values[None, None]
+            values = values.reshape(1, 3, 1, 64) if values.shape[1] == 3 else values[None]
         variables[f"{scope}/{ {'kernel': 'weights', 'bias': 'biases'}.get(leaf, leaf) }"] = values
     prefix = tmp_path / "model.ckpt"
     tf.raw_ops.SaveV2(
@@ -111,7 +112,7 @@ def test_a_tf1_checkpoint_is_fed_the_shards_as_stored(shards, tmp_path, moments)
     np.testing.assert_equal(read_model(prefix).weights, stored.weights)
 
     scores, pairs = evaluate(prefix, shards, tmp_path / "dump", "--num_point=32")
-    logits = inference.Network.of(stored)(stored_points(shards))["logits"]
+    logits = stored.network(stored_points(shards))["logits"]
     assert pairs[:, 0].tolist() == logits.argmax(axis=1).tolist()
     assert (scores["protocol"]["normalize"], scores["class_names"]) == ("none", ["flat", "round", "long"])
 
@@ -142,7 +143,7 @@ np.savez("out.npz", moved=serve(points=np.tile(points[:1], (1, 41, 1)) * 1000 + 
 """
     result = run_python("-c", script, cwd=tmp_path)
     assert result.returncode == 0, result.stderr
-    outputs, logits = np.load(tmp_path / "out.npz"), read_model(run).to_keras()(points).numpy()
+    outputs, logits = np.load(tmp_path / "out.npz"), keras.saving.load_model(run / "model.keras")(points).numpy()
     np.testing.assert_allclose(outputs["logits"], logits, atol=1e-3, rtol=1e-4)
     np.testing.assert_allclose(outputs["moved"], logits[:1], atol=1e-3, rtol=1e-3)
     np.testing.assert_allclose(outputs["probabilities"], tf.nn.softmax(logits), atol=1e-4)

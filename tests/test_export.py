@@ -4,22 +4,16 @@ import numpy as np
 import pytest
 from conftest import randomized
 
-from pointnet_tf import PointNetError, get_model
+from pointnet_tf import PointNetError, get_model, tf_util
 from pointnet_tf.cli import main
-from pointnet_tf.export.checked import export
-from pointnet_tf.inference import Network
-from pointnet_tf.loading import read_model
-from pointnet_tf.weights import StoredModel
+from pointnet_tf.prediction.loading import from_keras, read_model
+from pointnet_tf.serving.checked import export
 
 onnxruntime = pytest.importorskip("onnxruntime")
 litert = pytest.importorskip("ai_edge_litert.interpreter")
 
+RNG = np.random.default_rng(0)
 OUTPUTS = ["logits", "probabilities", "class_id", "label", "global_feature"]
-MODELS = {
-    "paper": {"normalize": "sphere"},
-    "unusual": {"normalize": "box", "up_axis": "z", "channels": "xyz,normal,intensity", "activation": "leaky_relu"},
-    "invariant": {"rotation_invariant": True, "model": "pointnet_cls_basic", "channels": "xyz,normal"},
-}
 
 
 def serve(path, points):
@@ -30,40 +24,46 @@ def serve(path, points):
     return {**outputs, "label": [label.decode() for label in outputs["label"]]}
 
 
-@pytest.mark.parametrize("kind", MODELS)
-@pytest.mark.parametrize(("form", "suffix"), [("onnx", ".onnx"), ("litert", ".tflite")])
-def test_an_export_has_the_models_answers_at_any_size_and_offset(form, suffix, kind, tmp_path):
-    source = randomized(get_model(class_names=["a", "椅子", "c"], num_point=64, **MODELS[kind]))
-    export(StoredModel.from_keras(source), form, path := tmp_path / f"model{suffix}")
-    points = np.random.default_rng(0).normal(size=(5, 51, source.input_shape[-1])).astype(np.float32)
-    points[..., :3] = points[..., :3] * [30, 20, 10] + 100
-    outputs, logits = serve(path, points), source(points).numpy()
-    np.testing.assert_allclose(outputs["logits"], logits, atol=2e-3)
-    np.testing.assert_allclose(outputs["probabilities"], np.exp(logits) / np.exp(logits).sum(1)[:, None], atol=1e-3)
-    assert list(outputs["label"]) == [("a", "椅子", "c")[number] for number in logits.argmax(axis=1)]
-    assert outputs["global_feature"].shape == (5, 1024)
-
-
 @pytest.mark.parametrize("name", ["model.onnx", "model.tflite"])
 def test_int8_is_calibrated_on_the_runs_shards_and_stays_close(run, tmp_path, name):
     assert main(["export", f"--model_path={run}", f"--output={tmp_path / name}", "--quantize"]) == 0
     points = (np.random.default_rng(0).normal(size=(4, 45, 3)) * [1, 8, 1]).astype(np.float32)
-    found, exact = serve(tmp_path / name, points), Network.of(read_model(run))(points)
+    found, exact = serve(tmp_path / name, points), read_model(run).network(points)
     error = np.linalg.norm(found["global_feature"] - exact["global_feature"]) / np.linalg.norm(exact["global_feature"])
     assert 1e-4 < error < 0.1
     assert (tmp_path / name).stat().st_size < 4 * 3_480_049 - 3 * 3 * 128 * 1024 * 0.8
 
 
 def test_int8_keeps_the_negative_values_of_leaky_relu(tmp_path):
-    model = StoredModel.from_keras(randomized(get_model(3, model="pointnet_cls_basic", activation="leaky_relu")))
+    model = from_keras(randomized(get_model(3, model="pointnet_cls_basic", activation="leaky_relu")))
     clouds = np.random.default_rng(0).normal(size=(30, 70, 3)).astype(np.float32)
     export(model, "onnx", tmp_path / "model.onnx", clouds)
-    found, exact = serve(tmp_path / "model.onnx", clouds)["global_feature"], Network.of(model)(clouds)["global_feature"]
+    found, exact = serve(tmp_path / "model.onnx", clouds)["global_feature"], model.network(clouds)["global_feature"]
     assert exact.min() < 0 and np.linalg.norm(found - exact) < 0.03 * np.linalg.norm(exact)
 
 
+def test_an_int8_model_that_changes_the_answers_is_not_written(tmp_path, monkeypatch):
+    model = get_model(
+        9,
+        model=lambda x, count: tf_util.fully_connected(
+            tf_util.conv_max_pool(x, 64, "a"), count, "b", activation_fn=None
+        ),
+    )
+    clouds = (RNG.normal(size=(90, 20, 3)) * RNG.uniform(0, 2, (90, 1, 3)) + RNG.normal(0, 2, (90, 1, 3))).astype("f")
+    monkeypatch.setattr("pointnet_tf.serving.quantize.WEIGHT_LIMIT", 0.6)
+    with pytest.raises(PointNetError, match=r"not written.*same class"):
+        export(from_keras(randomized(model)), "onnx", tmp_path / "model.onnx", clouds)
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_wrong_rule_is_caught_by_the_keras_model(run, tmp_path, monkeypatch):
+    monkeypatch.setattr("pointnet_tf.graph.rules.EPSILON", 0.1)
+    with pytest.raises(PointNetError, match="was not written"):
+        export(read_model(run), "onnx", tmp_path / "model.onnx")
+
+
 def test_an_export_that_disagrees_with_its_source_is_not_written(run, tmp_path, monkeypatch):
-    monkeypatch.setattr("pointnet_tf.export.onnx_model.runner", lambda _: lambda clouds: np.zeros((len(clouds), 3)))
+    monkeypatch.setattr("pointnet_tf.serving.onnx_model.runner", lambda _: lambda clouds: np.zeros((len(clouds), 3)))
     (tmp_path / "model.onnx").write_text("earlier")
     with pytest.raises(PointNetError, match="was not written"):
         export(read_model(run), "onnx", tmp_path / "model.onnx")

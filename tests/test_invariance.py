@@ -10,9 +10,7 @@ from pointnet_tf import geometry, get_model, load
 from pointnet_tf.cli import main
 from pointnet_tf.data.augment import random_rotations
 from pointnet_tf.geometry import invariance
-from pointnet_tf.inference import Network
-from pointnet_tf.loading import read_model
-from pointnet_tf.weights import StoredModel
+from pointnet_tf.prediction.loading import from_keras, read_model
 from utils.processes import read_metrics
 
 RNG = np.random.default_rng(0)
@@ -49,7 +47,7 @@ def moved(cloud, count):
 
 @pytest.fixture(scope="module")
 def network():
-    return Network.of(StoredModel.from_keras(randomized(get_model(rotation_invariant=True))))
+    return from_keras(randomized(get_model(rotation_invariant=True))).network
 
 
 @pytest.mark.parametrize("shape", SHAPES)
@@ -77,7 +75,7 @@ def test_the_axes_are_the_eigenvectors():
 
 def test_normals_turn_with_the_cloud_and_colours_do_not():
     channels = ("xyz", "normal", "rgb")
-    network = Network.of(StoredModel.from_keras(randomized(get_model(rotation_invariant=True, channels=channels))))
+    network = from_keras(randomized(get_model(rotation_invariant=True, channels=channels))).network
     cloud = np.hstack([SHAPES["irregular"], RNG.normal(size=(300, 6))]).astype(np.float32)
     logits = network(geometry.rotate(np.stack([cloud] * 4), random_rotations("so3", 4, RNG), channels))["logits"]
     assert np.ptp(logits, axis=0).max() < 2e-3 * np.abs(logits).max()

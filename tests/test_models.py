@@ -5,22 +5,14 @@ import numpy as np
 import pytest
 from conftest import randomized, run_python
 
-from pointnet_tf import PointNetError, feature_transform_net, get_model, inference, input_transform_net
+from pointnet_tf import PointNetError, feature_transform_net, get_model, input_transform_net
 from pointnet_tf.data.augment import random_rotations
-from pointnet_tf.loading import read_model
-from pointnet_tf.transform_nets import orthogonality_penalty
-from pointnet_tf.weights import StoredModel
+from pointnet_tf.nn.transforms import orthogonality_penalty
+from pointnet_tf.original.tf1 import named_variables
+from pointnet_tf.prediction.loading import from_keras, read_model
 from utils.stock_pointnet import stock_pointnet
 
 RNG = np.random.default_rng(0)
-VARIANTS = {
-    "paper": {},
-    "basic": {"model": "pointnet_cls_basic", "normalize": "box"},
-    "input only": {"feature_transform": False, "activation": "leaky_relu", "up_axis": "z", "normalize": "sphere"},
-    "channels": {"input_transform": False, "channels": "xyz,normal,intensity", "up_axis": "x"},
-    "colour": {"channels": "xyz,rgb"},
-    "invariant": {"rotation_invariant": True, "channels": "xyz,intensity,normal", "feature_transform": False},
-}
 
 
 def clouds(batch, points, width=3):
@@ -44,7 +36,7 @@ def test_a_transform_starts_at_the_identity(make, K):
 @pytest.mark.parametrize("training", [False, True])
 def test_equals_the_stock_network(model, training):
     stock, points = stock_pointnet(keep_prob=1.0), clouds(8, 50)
-    copy_weights(StoredModel.from_keras(model).weights, stock)
+    copy_weights({name: variable.numpy() for name, variable in named_variables(model)}, stock)
     np.testing.assert_allclose(model(points, training=training), stock(points, training=training), atol=2e-3)
     assert float(sum(model.losses)) == pytest.approx(float(sum(stock.losses)), rel=1e-3)
 
@@ -55,14 +47,12 @@ def test_order_repeats_and_batch_do_not_matter(model):
     np.testing.assert_allclose(model(shuffled), model(points)[:1], atol=1e-4)
 
 
-@pytest.mark.parametrize("variant", VARIANTS)
-def test_the_saved_file_gives_the_folded_network_the_same_answers(variant, tmp_path):
-    model = randomized(get_model(7, **VARIANTS[variant]))
-    model.save(tmp_path / "model.keras")
-    stored, points = read_model(tmp_path / "model.keras"), clouds(2, 33, model.input_shape[-1])
-    assert stored.spec == model.get_layer("preprocess").spec
-    logits = inference.Network.of(stored)(points)["logits"]
-    np.testing.assert_allclose(logits, model(points), atol=1e-4)
+def test_the_first_layers_start_with_the_originals_xavier_limit():
+    weights = from_keras(get_model()).weights
+    limits = {
+        name: np.abs(weights[name][0]).max() for name in ("conv1", "transform_net1/tconv1", "transform_net2/tconv1")
+    }
+    assert list(limits.values()) == pytest.approx([0.175, 0.175, (6 / 128) ** 0.5], abs=0.006)
 
 
 def test_each_switch_removes_its_layers():
@@ -82,10 +72,12 @@ def test_the_penalty_is_zero_on_rotations_and_the_originals_sum_at_batch_32():
 
 
 def test_each_penalty_has_its_weight_at_any_batch_size(model):
-    stored, cloud = StoredModel.from_keras(model), clouds(1, 20)
-    outputs = inference.Network.of(stored)(cloud)
-    first, second = (float(orthogonality_penalty(outputs[f"{name}_transform"])[0]) for name in ("input", "feature"))
-    weighted = stored.to_keras(input_reg_weight=0.5, reg_weight=0.002)
+    weighted, cloud = get_model(input_reg_weight=0.5, reg_weight=0.002), clouds(1, 20)
+    weighted.set_weights(model.get_weights())
+    matrices = keras.Model(
+        model.input, [model.get_layer("transformed_points").input[1], model.get_layer("conv3").input[1]]
+    )
+    first, second = (float(orthogonality_penalty(matrix)[0]) for matrix in matrices(cloud))
     for batch in (1, 6):
         weighted(np.repeat(cloud, batch, axis=0))
         assert float(sum(weighted.losses)) == pytest.approx(0.5 * first + 0.002 * second, rel=1e-3)
@@ -109,7 +101,7 @@ def test_a_new_process_reloads_a_run_after_a_bare_import(run, tmp_path):
     )
     result = run_python("-c", script, cwd=tmp_path)
     assert result.returncode == 0, result.stderr
-    expected = inference.Network.of(read_model(run))(points)["logits"]
+    expected = read_model(run).network(points)["logits"]
     np.testing.assert_allclose(np.load(tmp_path / "logits.npy"), expected, atol=1e-3, rtol=1e-3)
 
 
@@ -121,7 +113,7 @@ def test_bad_settings_are_named():
 
 
 def copy_weights(weights, stock):
-    """Gives a stock model the weights of one of ours, named as in `StoredModel.weights`."""
+    """Gives a stock model the weights of one of ours, named by `named_variables`."""
     for layer in stock.layers:
         scope = layer.name.replace(".", "/").replace("_bn", "/bn")
         for variable in layer.weights:

@@ -3,14 +3,15 @@
 import numpy as np
 import pytest
 import tensorflow as tf
+from conftest import step_of
+from keras import ops
 
-from pointnet_tf import tf1
 from pointnet_tf.cli import main
 from pointnet_tf.data.shards import open_dataset
-from pointnet_tf.loading import read_model
-from pointnet_tf.training.settings import Settings
-from pointnet_tf.training.step import Step, cross_entropy
-from pointnet_tf.weights import named_variables
+from pointnet_tf.original import tf1
+from pointnet_tf.original.tf1 import named_variables
+from pointnet_tf.prediction.loading import read_model
+from pointnet_tf.tasks import task_of
 
 
 @pytest.fixture(scope="module")
@@ -35,7 +36,7 @@ def batches(dataset):
 
 
 def as_the_original_ran(stored):
-    return stored.to_keras(normalize="none", keep_prob=1.0, bn_decay=0.5)
+    return tf1.read_checkpoint(stored.path.with_suffix(""), normalize="none", keep_prob=1.0, bn_decay=0.5)
 
 
 def test_evaluate_predicts_as_the_original(shared, dataset, outputs, tmp_path):
@@ -43,7 +44,7 @@ def test_evaluate_predicts_as_the_original(shared, dataset, outputs, tmp_path):
     assert main(["evaluate", *flags]) == 0
     predicted, true = np.loadtxt(tmp_path / "pred_label.txt", delimiter=",").T
     print("equal predictions:", (predicted == outputs["test_logits"].argmax(axis=1)).sum())
-    assert (predicted == outputs["test_logits"].argmax(axis=1)).sum() >= 2466
+    assert (predicted == outputs["test_logits"].argmax(axis=1)).sum() == 2468
     assert true.tolist() == dataset.labels("test").tolist()
 
 
@@ -64,7 +65,7 @@ def test_loss_gradients_and_moving_statistics(stored, batches, outputs):
     def run(clouds, labels):
         with tf.GradientTape() as tape:
             logits = model(clouds, training=True)
-            loss = cross_entropy(logits, labels) + sum(model.losses)
+            loss = tf.reduce_mean(task_of(stored.spec).loss(logits, labels, ops)) + sum(model.losses)
         return logits, loss, tape.gradient(loss, {name: v for name, v in variables.items() if v.trainable})
 
     logits, loss, gradients = run(*batches[0])
@@ -92,7 +93,7 @@ def test_loss_gradients_and_moving_statistics(stored, batches, outputs):
 
 
 def test_five_adam_steps(stored, batches, outputs):
-    step = Step(as_the_original_ran(stored), Settings())
+    step = step_of(as_the_original_ran(stored))
     losses = [step(clouds, labels, 0.001)[0] for clouds, labels in batches]
     print("Adam losses:", np.abs(losses - outputs["adam_losses"]))
     np.testing.assert_allclose(losses, outputs["adam_losses"], atol=2e-3)
@@ -100,4 +101,4 @@ def test_five_adam_steps(stored, batches, outputs):
 
 def test_the_names_of_an_older_tensorflow_are_understood(shared, stored):
     older = tf.train.list_variables(str(shared / "reference/tf1.1_names_only.ckpt"))
-    assert {tf1.our_name(name) for name, _ in older} - {None} == set(stored.weights)
+    assert {tf1.our_name(name) for name, _ in older} - {None} == set(dict(named_variables(as_the_original_ran(stored))))

@@ -8,17 +8,17 @@ from conftest import ROOT, write_shards
 from pointnet_tf.cli import main
 from pointnet_tf.data.names import MODELNET40
 from pointnet_tf.data.shards import Dataset, Shard
-from pointnet_tf.evaluation import Protocol
-from pointnet_tf.geometry.spec import ModelSpec
-from pointnet_tf.scores import Scores
-from pointnet_tf.training import paper
+from pointnet_tf.evaluation.protocol import Protocol
+from pointnet_tf.geometry.spec import CloudSpec, ModelSpec
+from pointnet_tf.tasks.scores import Scores
+from pointnet_tf.training import versus_paper
 from pointnet_tf.training.run_folder import RunFolder
 from pointnet_tf.training.settings import for_set
 from utils import results_page
 
 
 def differences(folder, recipe="paper", epochs=250, shapes=9840, votes=1, digest="a", shards=(), **given):
-    settings = for_set(recipe, {"channels": "xyz", "up_axis": "y", **given}, shapes)
+    settings = for_set(recipe, {"channels": "xyz", "up_axis": "y", "normalize": "sphere", **given}, shapes)
     config = {
         "settings": dataclasses.asdict(settings),
         "data_dir": "",
@@ -28,7 +28,9 @@ def differences(folder, recipe="paper", epochs=250, shapes=9840, votes=1, digest
     (folder / "metrics.jsonl").write_text("{}\n" * epochs)
     official = Dataset(folder, {"test": [Shard(folder, np.arange(2468) % 40, 2048, 3)]}, MODELNET40, **dict(shards))
     spec = ModelSpec(MODELNET40, **settings.fields_of(ModelSpec))
-    return paper.differences(folder / "model.keras", spec, official, digest, Protocol(num_votes=votes, num_point=1024))
+    return versus_paper.differences(
+        folder / "model.keras", spec, official, digest, Protocol(num_votes=votes, num_point=1024)
+    )
 
 
 @pytest.mark.parametrize(
@@ -36,7 +38,7 @@ def differences(folder, recipe="paper", epochs=250, shapes=9840, votes=1, digest
     [
         ({}, []),
         ({"seed": 3, "eval_every": 10, "normalize": "none", "weight_decay": 1.0}, []),
-        ({"shards": {"channels": ("xyz",), "official": True}}, []),
+        ({"shards": {"spec": CloudSpec(), "official": True}}, []),
         ({"digest": "b"}, ["trained on another copy of the data than the one scored"]),
         ({"up_axis": "z"}, ["the network has --up_axis z, not y"]),
         ({"epochs": 7}, ["trained for 7 epoch(s), not 250"]),

@@ -12,11 +12,10 @@ from conftest import randomized, run_python
 
 from pointnet_tf import PointNetError, get_model, load
 from pointnet_tf.cli import main
-from pointnet_tf.loading import read_model
+from pointnet_tf.prediction.loading import from_keras, read_model
 from pointnet_tf.training.plan import make_plan
 from pointnet_tf.training.run_folder import RunFolder
 from pointnet_tf.training.transfer import transfer
-from pointnet_tf.weights import StoredModel
 
 RNG = np.random.default_rng(0)
 UTM = np.array([665_171.37, 5_648_340.49, 233.5])
@@ -105,15 +104,14 @@ def test_only_colour_solves_a_colour_task_and_all_interfaces_agree(channels, tmp
 
 def test_init_from_keeps_a_head_by_name_and_starts_new_parts_idle():
     source = randomized(get_model(class_names=["a", "b", "c"], model="pointnet_cls_basic"))
-    stored, points = StoredModel.from_keras(source), RNG.normal(size=(2, 9, 4)).astype(np.float32)
+    stored, points = from_keras(source), RNG.normal(size=(2, 9, 4)).astype(np.float32)
     wider = get_model(class_names=["c", "a"], channels="xyz,intensity")
     assert "kept" in transfer(stored, wider)
     np.testing.assert_allclose(wider(points), source(points[..., :3]).numpy()[:, [2, 0]], atol=1e-5)
     other = get_model(class_names=["a", "b", "x"], model="pointnet_cls_basic")
     assert "new" in transfer(stored, other)
-    weights = StoredModel.from_keras(other).weights
-    changed = {name for name in weights if not np.array_equal(weights[name], stored.weights[name])}
-    assert changed == {"fc3/kernel", "fc3/bias"}
+    weights = from_keras(other).weights
+    assert {name for name in weights if not all(map(np.array_equal, weights[name], stored.weights[name]))} == {"fc3"}
 
 
 def test_train_starts_from_a_model_and_takes_its_shape(train_flags, tmp_path):
@@ -123,7 +121,7 @@ def test_train_starts_from_a_model_and_takes_its_shape(train_flags, tmp_path):
     assert main(["train", *train_flags, f"--log_dir={tmp_path / 'log'}", *flags]) == 0
     tuned = read_model(tmp_path / "log")
     assert (tuned.spec.activation, tuned.spec.class_names) == ("leaky_relu", ("flat", "round", "long"))
-    np.testing.assert_allclose(tuned.weights["fc1/kernel"], source.get_layer("fc1").kernel, atol=1e-4)
+    np.testing.assert_allclose(tuned.weights["fc1"][0], source.get_layer("fc1").kernel, atol=1e-4)
     (tmp_path / "source.keras").unlink()  # resuming does not need it
     assert main(["train", *train_flags, f"--log_dir={tmp_path / 'log'}", *flags]) == 0
 

@@ -11,8 +11,8 @@ from cloud_files import write_every_format, write_las
 from conftest import randomized
 
 from pointnet_tf import PointNetError, geometry, get_model, load
+from pointnet_tf.api.prepare import prepare
 from pointnet_tf.cli import main
-from pointnet_tf.data.prepare import prepare
 from pointnet_tf.data.shards import open_dataset
 from pointnet_tf.data.store import CloudStore
 from pointnet_tf.training.plan import make_plan

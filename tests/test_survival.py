@@ -13,7 +13,7 @@ from conftest import ROOT
 
 import pointnet_tf
 from pointnet_tf.cli import main
-from pointnet_tf.export.saved_model import runner
+from pointnet_tf.serving.saved_model import runner
 from pointnet_tf.training.run_folder import RunFolder
 from utils import check_kills
 from utils.processes import read_metrics

@@ -4,7 +4,8 @@ import pytest
 import tensorflow as tf
 
 from pointnet_tf import tf_util
-from pointnet_tf.layers import AveragedStart, BatchNormDecay
+from pointnet_tf.layers import BatchNormDecay
+from pointnet_tf.nn.batch_norm import AveragedStart
 
 RNG = np.random.default_rng(0)
 

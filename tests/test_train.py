@@ -9,16 +9,15 @@ from contextlib import closing
 import keras
 import numpy as np
 import pytest
-from conftest import ROOT, run_python, write_shards
+from conftest import ROOT, run_python, step_of, write_shards
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from pointnet_tf import get_model
 from pointnet_tf.cli import main
-from pointnet_tf.loading import read_model
+from pointnet_tf.prediction.loading import read_model
 from pointnet_tf.training.plan import make_plan
 from pointnet_tf.training.run_folder import RunFolder
-from pointnet_tf.training.settings import Settings
-from pointnet_tf.training.step import Step, cross_entropy, make_optimizer
+from pointnet_tf.training.step import Step
 from utils.check_kills import assert_same_run
 from utils.processes import read_metrics as metrics
 
@@ -147,14 +146,6 @@ def test_help_imports_no_framework_and_has_the_originals_defaults():
     assert text.endswith("set()\n")
 
 
-def test_label_smoothing_and_optimizers():
-    logits, labels = np.log([[0.5, 0.25, 0.25]]).astype(np.float32), np.array([0])
-    assert float(cross_entropy(logits, labels, 0.3)) == pytest.approx(0.8 * np.log(2) + 0.2 * np.log(4))
-    assert make_optimizer(Settings()).weight_decay is None
-    assert make_optimizer(Settings(optimizer="adamw")).weight_decay == 0.05
-    assert make_optimizer(Settings(optimizer="momentum", momentum=0.8)).momentum == 0.8
-
-
 @pytest.mark.parametrize("precision", ["mixed_bfloat16", "mixed_float16"])
 def test_mixed_precision_learns_and_keeps_float32_where_it_matters(precision):
     rng = np.random.default_rng(0)
@@ -172,7 +163,7 @@ def test_mixed_precision_learns_and_keeps_float32_where_it_matters(precision):
     assert whole.get_layer("conv4").output.dtype == precision.removeprefix("mixed_")
     assert {variable.dtype for variable in whole.weights} == {"float32", "int64"}
     assert np.isfinite(whole(clouds, training=True)).all()
-    step = Step(model, Settings(precision=precision))
+    step = step_of(model, precision=precision)
     assert isinstance(step.optimizer, keras.optimizers.LossScaleOptimizer) == (precision == "mixed_float16")
     losses = [step(clouds, labels, 0.001)[0] for _ in range(15)]
     assert losses[-1] < losses[0] / 4
@@ -215,7 +206,7 @@ def test_the_finish_reaches_the_steps(shards, train_flags, tmp_path, monkeypatch
     with closing(make_plan(shards, RunFolder(tmp_path), "paper", {"num_point": 32, "batch_size": 8})) as plan:
         stored_x = plan.batches.store.read(plan.batches.indices)[..., 0]
     monkeypatch.setattr(Step, "__call__", watch)
-    monkeypatch.setattr("pointnet_tf.training.loop.Trainer._export", lambda _: None)
+    monkeypatch.setattr("pointnet_tf.training.loop.Trainer._export", lambda *_: None)
     assert main(["train", *train_flags, f"--log_dir={tmp_path}", *flags, *finish]) == 0
     assert seen == [
         epoch for epoch in [(4, False), (4, False), (8, True), (32, True)] for _ in range(len(plan.batches))

@@ -7,9 +7,9 @@ from pointnet_tf import get_model
 from pointnet_tf.cli import main
 from pointnet_tf.data import clouds
 from pointnet_tf.data.augment import random_rotations
-from pointnet_tf.explain import Explanation, explain
-from pointnet_tf.inference import Network
-from pointnet_tf.weights import StoredModel
+from pointnet_tf.graph.runtime import Runtime
+from pointnet_tf.prediction.explain import Explanation, explain
+from pointnet_tf.prediction.loading import from_keras
 
 RNG = np.random.default_rng(0)
 
@@ -19,13 +19,15 @@ RNG = np.random.default_rng(0)
 )
 def test_the_critical_points_alone_give_the_same_global_feature(settings):
     """Theorem 2 of the paper."""
-    model, cloud = StoredModel.from_keras(randomized(get_model(**settings))), RNG.random((2000, 3), np.float32)
-    network, found = Network.of(model), explain(model, cloud, "y")
-    points, whole = network.describe(cloud[None]), network(cloud[None])["global_feature"]
+    model, cloud = from_keras(randomized(get_model(**settings))), RNG.random((2000, 3), np.float32)
+    network, found = model.network, explain(model, cloud, "y")
+    (points,), whole = Runtime().run([network.features], {network.input: cloud[None]}), network(cloud[None])
+
+    def difference(some):
+        return np.abs(network(some, start=network.features)["global_feature"] - whole["global_feature"]).max()
+
     assert len(found.critical) < 0.75 * len(cloud)
-    np.testing.assert_allclose(network.classify(points[:, found.critical])["global_feature"], whole, atol=1e-5)
-    rest = np.delete(points, found.winners, axis=1)
-    assert np.abs(network.classify(rest)["global_feature"] - whole).max() > 1e-3
+    assert difference(points[:, found.critical]) < 1e-5 < 1e-3 < difference(np.delete(points, found.winners, axis=1))
 
 
 def test_distance_from_a_rotation():
@@ -58,5 +60,5 @@ def test_visualize_replaces_its_own_files_and_no_others(tmp_path, capsys):
 
 def test_repeated_points_count_once():
     cloud = np.resize(RNG.random((50, 3), np.float32), (1024, 3))
-    found = explain(StoredModel.from_keras(randomized(get_model())), cloud, "y")
+    found = explain(from_keras(randomized(get_model())), cloud, "y")
     assert len(found.distinct) == 50 and set(found.winners) <= set(found.critical) <= set(found.distinct)

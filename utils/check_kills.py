@@ -16,7 +16,7 @@ from pathlib import Path
 
 import numpy as np
 
-from pointnet_tf.loading import read_model
+from pointnet_tf.prediction.loading import read_model
 from utils.processes import ROOT, read_metrics, read_until, running
 
 
@@ -25,7 +25,8 @@ def assert_same_run(folder: Path, other: Path) -> None:
     untimed = {"seconds": 0, "eval_seconds": 0}
     ours, theirs = ([row | untimed for row in read_metrics(run)] for run in (folder, other))
     np.testing.assert_equal(ours, theirs)
-    np.testing.assert_equal(read_model(folder).weights, read_model(other).weights)
+    weights = [list(read_model(run).weights.values()) for run in (folder, other)]
+    np.testing.assert_equal(weights[0], weights[1])
 
 
 def kill_repeatedly(kills: int, flags: Sequence[str], folder: Path) -> Counter[str]:

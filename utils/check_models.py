@@ -25,7 +25,7 @@ def consistency(model_path: str, clouds: np.ndarray) -> str:
 
 
 def export(path: Path, clouds: np.ndarray, labels: np.ndarray) -> str:
-    from pointnet_tf.export import litert, onnx_model
+    from pointnet_tf.serving import litert, onnx_model
 
     run = (onnx_model if path.suffix == ".onnx" else litert).runner(path)
     predictions = np.array([run(cloud[None].astype(np.float32)).argmax() for cloud in clouds])

@@ -18,13 +18,13 @@ def write_models(folder: Path) -> None:
     import tensorflow as tf
 
     from pointnet_tf import get_model
-    from pointnet_tf.export import litert, onnx_model, saved_model
-    from pointnet_tf.export.quantize import calibrate
-    from pointnet_tf.weights import StoredModel
+    from pointnet_tf.prediction.loading import from_keras
+    from pointnet_tf.serving import litert, onnx_model, saved_model
+    from pointnet_tf.serving.quantize import calibrate
     from utils.stock_pointnet import stock_pointnet
 
-    model = StoredModel.from_keras(get_model(normalize="sphere"))
-    quantized = calibrate(model, np.random.default_rng(0).random((4, 256, 3), np.float32))
+    model = from_keras(get_model(normalize="sphere"))
+    quantized = calibrate(model.network, np.random.default_rng(0).random((4, 256, 3), np.float32))
     saved_model.write(model, folder / "ours", {})
     for module, suffix in ((onnx_model, "onnx"), (litert, "tflite")):
         module.write(model, folder / f"ours.{suffix}", {})
@@ -50,7 +50,8 @@ def our_step(folder: Path, precision: str = "float32") -> Work:
     from pointnet_tf.training.step import Step
 
     keras.config.set_dtype_policy(precision)
-    step = Step(get_model(), Settings(precision=precision))
+    model = get_model()
+    step = Step(model, model.get_layer("preprocess").spec, Settings(precision=precision))
     return lambda clouds: step(clouds, _labels(clouds), 0.001)
 
 

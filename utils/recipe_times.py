@@ -13,7 +13,7 @@ from pathlib import Path
 
 import numpy as np
 
-from pointnet_tf.cli import runtime
+from pointnet_tf.api.process import environment
 from pointnet_tf.training.plan import Plan, make_plan
 from pointnet_tf.training.run_folder import RunFolder
 from pointnet_tf.training.settings import RECIPES
@@ -24,11 +24,11 @@ _ROUNDS, _STEPS = 7, 10
 
 def _seconds_a_run(plan: Plan) -> Iterator[float]:
     """One estimate after another, the first of them with compiling."""
-    from pointnet_tf.models import get_model
+    from pointnet_tf import get_model
     from pointnet_tf.training.step import Step
 
     settings = plan.settings
-    step = Step(get_model(**vars(plan.spec)), settings)
+    step = Step(get_model(**vars(plan.spec)), plan.spec, settings)
     epochs_by_points = Counter(map(settings.points_in, range(settings.max_epoch)))
     augmentations = {settings.points_in(epoch): settings.augmentation_in(epoch) for epoch in range(settings.max_epoch)}
     for turn in itertools.count():
@@ -42,8 +42,8 @@ def _seconds_a_run(plan: Plan) -> Iterator[float]:
         yield total
 
 
+@environment()
 def write(data_dir: Path, runs_dir: Path) -> None:
-    runtime.keep_memory()
     with ExitStack() as stack:
         plans = [stack.enter_context(closing(make_plan(data_dir, RunFolder(runs_dir), name, {}))) for name in RECIPES]
         rounds = np.array(list(itertools.islice(zip(*map(_seconds_a_run, plans), strict=True), 1, _ROUNDS + 1)))

@@ -9,9 +9,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from pointnet_tf.original import paper
 from pointnet_tf.plots.canvas import BLUE, GREY, picture
-from pointnet_tf.scores import Z
-from pointnet_tf.training import paper
+from pointnet_tf.tasks.scores import Z
+from pointnet_tf.training.settings import Settings
 from utils import report
 from utils.processes import read_json_lines
 
@@ -111,9 +112,7 @@ def turns(runs: Mapping[str, Run]) -> str:
 
 def turned(runs: Mapping[str, Run]) -> str:
     scores = {
-        name: (run.scores["1"]["accuracy"], run.record["turned_accuracy"])
-        for name in TURNED
-        if (run := runs.get(name)) and "turned_accuracy" in run.record
+        name: (run.scores["1"]["accuracy"], run.record["turned_accuracy"]) for name in TURNED if (run := runs.get(name))
     }
     rows = [[f"`{name}`", *(f"{100 * score:.1f}" for score in pair)] for name, pair in scores.items()]
     return report.table(["recipe", "as stored", "turned"], rows)
@@ -145,7 +144,7 @@ def draw_curves(runs: Mapping[str, Run], original_curves: Path | None) -> None:
                 axes.plot(curve[0], 100 * curve[1], c=GREY, lw=0.7, label=label)
         if "paper" in runs:
             axes.plot(*runs["paper"].curve(), c=BLUE, lw=1.6, label=f"ours, {len(runs['paper'].metrics)} epochs done")
-        axes.set(xlabel="epochs done", ylabel="test accuracy, %", xlim=(0, paper.SETUP.max_epoch), ylim=(45, 92))
+        axes.set(xlabel="epochs done", ylabel="test accuracy, %", xlim=(0, Settings.max_epoch), ylim=(45, 92))
         axes.grid(alpha=0.25)
         axes.legend(loc="lower right")
 

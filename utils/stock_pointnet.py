@@ -4,7 +4,7 @@ import keras
 from keras import ops
 
 from pointnet_tf.geometry import Array
-from pointnet_tf.transform_nets import AddIdentity
+from pointnet_tf.nn.transforms import AddIdentity
 
 
 def block(net: Array, units: int, name: str, activation: str = "relu", momentum: float = 0.9) -> Array:

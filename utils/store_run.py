@@ -18,9 +18,8 @@ import numpy as np
 
 from pointnet_tf import get_model
 from pointnet_tf.cli import main
-from pointnet_tf.inference import Network
-from pointnet_tf.loading import read_model
-from pointnet_tf.weights import named_variables
+from pointnet_tf.original.tf1 import named_variables
+from pointnet_tf.prediction.loading import read_model
 from utils.processes import read_metrics
 
 UNITS = 4
@@ -60,7 +59,7 @@ def pack(archive: Path) -> None:
     run("train", *FLAGS, "--max_epoch=2")
     shutil.copytree("log", "continued")
     run("train", *FLAGS, "--max_epoch=3", "--log_dir=continued")
-    logits = Network.of(read_model("log"))(np.load("clouds.npy"))["logits"]
+    logits = read_model("log").network(np.load("clouds.npy"))["logits"]
     expected = {"flags": FLAGS, "logits": logits.tolist(), "next_epoch": read_metrics(Path("continued"))[-1]}
     Path("expected.json").write_text(json.dumps(expected), encoding="utf-8")
     with tarfile.open(archive, "x:xz") as file:

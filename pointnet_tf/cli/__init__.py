@@ -1,18 +1,20 @@
 """The `pointnet-tf` command.
 
 Each command is a module with a docstring (its help), `define(flags)` and `run(flags, arguments)`, which may return an
-exit status. Heavy libraries are imported inside `run`, so that help and mistakes in flags are answered at once.
+exit status. `GROUPS` may put its flags under headings. Keras is imported only when it is needed, so that help and
+mistakes in flags are answered at once.
 """
 
 import importlib
 import inspect as python_inspect
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from absl import flags as absl_flags
 
 from pointnet_tf import __version__
+from pointnet_tf.api.process import environment
 from pointnet_tf.errors import PointNetError
 
 COMMANDS = {
@@ -24,7 +26,7 @@ COMMANDS = {
     "export": "write a model as a SavedModel, ONNX or LiteRT",
     "visualize": "draw a cloud and what a model does with it",
 }
-_PATH_FLAGS = {"data_dir", "log_dir", "dump_dir", "model_path", "init_from", "output"}
+_PATH_FLAGS = {"data_dir", "log_dir", "dump_dir", "model_path", "init_from", "output", "model"}
 _HELP = {"-h", "-help", "--help", "--helpshort", "--helpfull"}
 
 
@@ -44,17 +46,16 @@ def main(argv: Sequence[str] | None = None) -> int:
     command = importlib.import_module(f"{__name__}.{name}")
     flags = absl_flags.FlagValues()  # one set a command: train and evaluate give --batch_size different defaults
     command.define(flags)
-    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
-    os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")  # its notice ignores that level; compiled code gains nothing
     try:
         if _HELP.intersection(words):
-            print(f"{python_inspect.getdoc(command)}\n\n{_describe(flags)}")
+            print(f"{python_inspect.getdoc(command)}\n\n{_help(flags, getattr(command, 'GROUPS', {}))}")
             return 0
         arguments = flags([name, *words])[1:]
         for path_flag in _PATH_FLAGS.intersection(flags):  # a shell leaves the ~ in --name=~/path
             if path := flags[path_flag].value:
                 flags[path_flag].value = os.path.expanduser(path)  # noqa: PTH111 (it stays text)
-        return command.run(flags, arguments) or 0
+        with environment():
+            return command.run(flags, arguments) or 0
     except absl_flags.Error as error:
         print(f"error: {error}\nSee `pointnet-tf {name} --help`.", file=sys.stderr)
         return 2
@@ -73,9 +74,15 @@ def _overview() -> str:
     return f"usage: pointnet-tf COMMAND [flags]\n\n{rows}\n\n`pointnet-tf COMMAND --help` lists a command's flags."
 
 
-def _describe(flags: absl_flags.FlagValues) -> str:
+def _help(flags: absl_flags.FlagValues, groups: Mapping[str, str]) -> str:
+    return "\n\n".join(f"{title}:\n{_describe(flags, names.split())}" for title, names in groups.items()) or _describe(
+        flags, flags
+    )
+
+
+def _describe(flags: absl_flags.FlagValues, names: Iterable[str]) -> str:
     lines = []
-    for name in flags:
+    for name in names:
         flag = flags[name]
         default = "" if flag.default is None else f" (default: {flag.default_as_str})"
         lines.append(f"  --{'[no]' if flag.boolean else ''}{name}{default}")

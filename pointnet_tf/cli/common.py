@@ -9,15 +9,14 @@ from absl import flags as absl_flags
 from absl.flags import FlagValues
 
 from pointnet_tf import geometry
+from pointnet_tf.data.shards import DEFAULT_DATA_DIR
 
 if TYPE_CHECKING:
-    from pointnet_tf.weights import StoredModel
-
-DEFAULT_DATA_DIR = "data/modelnet40_ply_hdf5_2048"  # where the original keeps its shards
+    from pointnet_tf.prediction.classifier import Classifier
 
 
-def data_dir(flags: FlagValues, text: str) -> None:
-    absl_flags.DEFINE_string("data_dir", DEFAULT_DATA_DIR, text, flag_values=flags)
+def data_dir(flags: FlagValues, text: str, default: str | None = DEFAULT_DATA_DIR) -> None:
+    absl_flags.DEFINE_string("data_dir", default, text, flag_values=flags)
 
 
 def num_point(flags: FlagValues, default: int | None, text: str) -> None:
@@ -57,20 +56,31 @@ def overwrite(flags: FlagValues, text: str) -> None:
     absl_flags.DEFINE_boolean("overwrite", False, text, flag_values=flags)
 
 
+def gpu(flags: FlagValues, more: str = "") -> None:
+    text = f"The GPU to use, counted among the visible ones. Without a GPU, or with -1, the CPU is used. {more}"
+    absl_flags.DEFINE_string("gpu", "0", text, flag_values=flags)
+
+
 def model_path(flags: FlagValues, default: str | None = None) -> None:
     text = "A run folder, a .keras file, a SavedModel, the prefix of a TF1 checkpoint, or the word `bundled`."
     text += "" if default else " Unless given: the bundled ModelNet40 model."
     absl_flags.DEFINE_string("model_path", default, text, flag_values=flags)
+    text = "A .py file that defines layer classes which the model uses. The name of a network must be the model's own."
+    absl_flags.DEFINE_string("model", None, text, flag_values=flags)
 
 
-def open_model(flags: FlagValues) -> "StoredModel":
-    """Reads --model_path, and says so when that means the bundled model."""
-    from pointnet_tf import loading
-
+def chosen_model(flags: FlagValues) -> str:
+    """--model_path, with a note when that means the bundled model."""
     if flags.model_path is None:
-        hint = "; for your own in log/, pass --model_path log" if Path("log", loading.MODEL_FILE).exists() else ""
+        hint = "; for your own in log/, pass --model_path log" if Path("log", "model.keras").exists() else ""
         print(f"Using the bundled model: ModelNet40's 40 classes, in any orientation{hint}.", file=sys.stderr)
-    return loading.read_model(loading.BUNDLED if flags.model_path is None else flags.model_path)
+    return "bundled" if flags.model_path is None else flags.model_path
+
+
+def open_model(flags: FlagValues) -> "Classifier":
+    from pointnet_tf.prediction.classifier import load
+
+    return load(chosen_model(flags), model=flags.model, channels=flags.channels)
 
 
 def no_arguments(arguments: Sequence[str]) -> None:

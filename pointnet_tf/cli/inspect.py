@@ -17,7 +17,7 @@ from pointnet_tf import geometry
 from pointnet_tf.cli import common
 from pointnet_tf.data import clouds, folders, ranges, samples
 from pointnet_tf.data.readers.fields import Layout, channels_of, parse_layout
-from pointnet_tf.errors import PointNetError
+from pointnet_tf.errors import PointNetError, naming
 
 _CAUSES = {
     "non_finite": "with NaN or infinity",
@@ -40,7 +40,7 @@ def run(flags: FlagValues, arguments: Sequence[str]) -> int:
     status = 0
     for name in arguments:
         try:
-            with clouds.naming(name):
+            with naming(name):
                 facts = _describe(name, layout)
         except PointNetError as error:
             print(f"error: {error}", file=sys.stderr)

@@ -23,13 +23,12 @@ def define(flags: FlagValues) -> None:
 
 
 def run(flags: FlagValues, arguments: Sequence[str]) -> int:
-    from pointnet_tf.classifier import Classifier
     from pointnet_tf.data.clouds import layout_for
     from pointnet_tf.data.folders import find_files, printable
 
     if not arguments:
         raise absl_flags.Error("name a file or folder to classify")
-    classifier = Classifier(common.open_model(flags))
+    classifier = common.open_model(flags)
     layout_for(classifier.spec.channels, flags.channels)  # a mistake here is not each file's
     files: list[str] = []
     problems: list[Exception] = []
@@ -50,8 +49,7 @@ def run(flags: FlagValues, arguments: Sequence[str]) -> int:
         if isinstance(result, PointNetError):
             report(result)
         elif flags.json:
-            top = [ranked._asdict() for ranked in result.top]
-            print(json.dumps({"file": file, "label": result.label, "probability": result.probability, "top": top}))
+            print(json.dumps({"file": file, **result.as_json()}))
         else:
-            print(f"{printable(file)}: {', '.join(f'{label} {chance:.1%}' for label, chance in result.top)}")
+            print(f"{printable(file)}: {result}")
     return 1 if problems else 0

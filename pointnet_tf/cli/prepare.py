@@ -17,6 +17,7 @@ from absl import flags as absl_flags
 from absl.flags import FlagValues
 
 from pointnet_tf import geometry
+from pointnet_tf.api.prepare import prepare
 from pointnet_tf.cli import common
 
 
@@ -49,8 +50,6 @@ def run(flags: FlagValues, arguments: Sequence[str]) -> None:
         raise absl_flags.Error("--url and --sha256 are for `prepare modelnet40`")
     if source in ("demo", "modelnet40") and Path(source).is_dir() and Path(source) != Path(flags.data_dir):
         print(f"note: this is the built-in {source}; for the folder of that name, write ./{source}", file=sys.stderr)
-
-    from pointnet_tf.data.prepare import prepare
 
     report = prepare(source, archive=rest[0] if rest else None, **flags.flag_values_dict())
     for problem in report.unreadable:

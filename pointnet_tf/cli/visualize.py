@@ -11,7 +11,7 @@ from absl.flags import FlagValues
 
 from pointnet_tf import atomic
 from pointnet_tf.cli import common
-from pointnet_tf.errors import PointNetError
+from pointnet_tf.errors import PointNetError, naming
 
 
 def define(flags: FlagValues) -> None:
@@ -22,11 +22,12 @@ def define(flags: FlagValues) -> None:
 
 
 def run(flags: FlagValues, arguments: Sequence[str]) -> None:
-    from pointnet_tf.classifier import check_up_axis, rank
-    from pointnet_tf.data import clouds, folders
+    from pointnet_tf.data import folders
     from pointnet_tf.data.ply_writer import write_ply
-    from pointnet_tf.explain import explain
     from pointnet_tf.plots import explanation as plot
+    from pointnet_tf.prediction.classifier import check_up_axis
+    from pointnet_tf.prediction.explain import explain
+    from pointnet_tf.tasks import task_of
 
     if len(arguments) != 1:
         raise absl_flags.Error(f"name one file to draw; got {len(arguments)}")
@@ -40,12 +41,12 @@ def run(flags: FlagValues, arguments: Sequence[str]) -> None:
     atomic.refuse_to_replace([path for path in (png, ply) if not atomic.is_marked(path)], "--output")
     model = common.open_model(flags)
     check_up_axis(spec := model.spec, flags.up_axis)
-    with clouds.naming(source):
-        sample = clouds.read_sample(source, spec.num_point, spec.channels, flags.channels or spec.columns or None)
+    with naming(source):
+        sample = model.read_sample(source, flags.channels)
         cloud = sample.to_cloud(spec, flags.up_axis)
 
-    explanation = explain(model, cloud, sample.axis_under(spec, flags.up_axis))
-    top = rank(explanation.logits, spec.class_names, 5)
+    explanation = explain(model.stored, cloud, sample.axis_under(spec, flags.up_axis))
+    top = task_of(spec).prediction(explanation.outputs, 5).top
     plot.draw(explanation, top, f"{folders.printable(source.name)}: {top[0].label}", png)
     write_ply(ply, sample.values["xyz"][explanation.critical])
     count = len(explanation.critical)

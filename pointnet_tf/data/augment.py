@@ -32,13 +32,13 @@ class Augmentation:
         if self.outliers:
             replaced = rng.random((batch, count)) < rng.uniform(0, self.outliers, (batch, 1))
             clouds[replaced, :3] = in_unit_ball(rng, int(replaced.sum()))
-        if self.mirror or self.scale != 1:  # before turning, so that a stretch follows the shape's own axes
-            # Half of the shapes get a milder stretch, so that training also sees round things that are still round.
-            stretch = self.scale ** (rng.uniform(-1, 1, (batch, 1, 3)) * np.minimum(2 * rng.random((batch, 1, 1)), 1))
-            stretch[..., 0] *= rng.choice([-1, 1], (batch, 1)) if self.mirror else 1
-            clouds[..., :3] *= stretch.astype(np.float32)
+        if self.mirror or self.scale != 1:  # before rotating, so that the scaling follows the shape's own axes
+            # Half of the shapes are scaled less, so that training also sees round things that are still round.
+            factors = self.scale ** (rng.uniform(-1, 1, (batch, 1, 3)) * np.minimum(2 * rng.random((batch, 1, 1)), 1))
+            factors[..., 0] *= rng.choice([-1, 1], (batch, 1)) if self.mirror else 1
+            clouds[..., :3] *= factors.astype(np.float32)
             if span := geometry.columns(channels).get("normal"):
-                clouds[..., span] = geometry.unit_length(clouds[..., span] / stretch)
+                clouds[..., span] = geometry.unit_length(clouds[..., span] / factors)
         if self.rotation != "none":
             clouds = geometry.rotate(clouds, random_rotations(self.rotation, batch, rng), channels)
         if self.shift:
@@ -58,19 +58,19 @@ def _thinned(batch: int, count: int, most: float, rng: np.random.Generator) -> n
     ranks = rng.permuted(np.tile(np.arange(count), (batch, 1)), axis=1)
     dropped = ranks >= count * (1 - rng.uniform(0, most, (batch, 1)))
     dropped[:, 0] = False
-    turns = (dropped.cumsum(axis=1) - 1) % (~dropped).cumsum(axis=1)
-    repeats = np.take_along_axis(dropped.argsort(axis=1, kind="stable"), turns, axis=1)
+    places = (dropped.cumsum(axis=1) - 1) % (~dropped).cumsum(axis=1)
+    repeats = np.take_along_axis(dropped.argsort(axis=1, kind="stable"), places, axis=1)
     return np.where(dropped, repeats, np.arange(count))
 
 
 def random_rotations(kind: str, count: int, rng: np.random.Generator) -> np.ndarray:
-    """[count, 3, 3], uniform over the turns about y (`up`), the quarter turns about y, or all rotations (`so3`)."""
+    """[count, 3, 3], uniform: about y (`up`), about y by multiples of 90 degrees (`quarter`), or any (`so3`)."""
     if kind == "so3":
         q, r = np.linalg.qr(rng.standard_normal((count, 3, 3)))
         q = q * np.sign(np.diagonal(r, axis1=1, axis2=2))[:, None, :]  # QR's own signs are not uniform
         return (q * np.linalg.det(q)[:, None, None]).astype(np.float32)
-    turns = rng.integers(0, 4, count) / 4 if kind == "quarter" else rng.random(count)
-    return geometry.rotation_about_y(2 * np.pi * turns)
+    shares = rng.integers(0, 4, count) / 4 if kind == "quarter" else rng.random(count)
+    return geometry.rotation_about_y(2 * np.pi * shares)
 
 
 def in_unit_ball(rng: np.random.Generator, count: int) -> np.ndarray:

@@ -1,8 +1,7 @@
 """The one path from a file or an array to the cloud that a model sees."""
 
 import os
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from pathlib import Path
 from typing import IO
 
@@ -13,7 +12,7 @@ from pointnet_tf.data import readers
 from pointnet_tf.data.readers import arrays, fields
 from pointnet_tf.data.readers.scan import Scan
 from pointnet_tf.data.samples import Sample, draw_sample
-from pointnet_tf.errors import PointNetError
+from pointnet_tf.errors import PointNetError, naming
 from pointnet_tf.geometry.spec import CloudSpec
 
 Source = str | os.PathLike | np.ndarray
@@ -46,21 +45,6 @@ def layout_for(channels: Sequence[str], columns: Sequence[str] | None) -> fields
         return fields.parse_layout(columns)
     names = geometry.parse_channels(channels)
     return () if names == ("xyz",) else names
-
-
-@contextmanager
-def naming(source: Source) -> Iterator[None]:
-    """Puts the name of the source before the cause of an error."""
-    name = os.fspath(source) if isinstance(source, str | os.PathLike) else "array"
-    try:
-        with np.errstate(all="ignore"):  # files hold NaN and worse; what matters is checked, not warned of
-            yield
-    except PointNetError as error:
-        raise PointNetError(f"{name}: {error}") from None
-    except OSError as error:
-        raise PointNetError(f"{name}: {error.strerror or error}") from None
-    except MemoryError:
-        raise PointNetError(f"{name}: does not fit in memory; thin or crop it first") from None
 
 
 def read_scan(source: Source, layout: fields.Layout = ()) -> Scan:

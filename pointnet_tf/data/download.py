@@ -19,7 +19,7 @@ from pointnet_tf.data.folders import FolderOrZip, parts
 from pointnet_tf.data.names import NAMES_FILE
 from pointnet_tf.data.readers.scan import MAX_BYTES, decoding
 from pointnet_tf.data.shard_writer import Report, Shape, Target, write_shards
-from pointnet_tf.errors import PointNetError
+from pointnet_tf.errors import PointNetError, naming
 
 # The authors' host is gone, and this is a third party's copy.
 URL = (
@@ -39,7 +39,7 @@ def prepare_modelnet40(
     if not set(target.spec.channels) <= set(_DATASETS) or target.spec.up_axis != "y":
         raise PointNetError("the ModelNet40 shards are y up and have only the channels xyz and normal")
     if archive is not None:
-        with clouds.naming(archive):
+        with naming(archive):
             digest = _checked_digest(archive, sha256)
         report = _convert(FolderOrZip(archive), target, digest)
         if not sha256 and not _is_official(digest):
@@ -49,7 +49,7 @@ def prepare_modelnet40(
     target.data_dir.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".download.", dir=target.data_dir) as folder:
         archive = Path(folder, "modelnet40.zip")
-        with clouds.naming(url):
+        with naming(url):
             _fetch(url, archive)
             digest = _checked_digest(archive, sha256 or SHA256)
         return _convert(FolderOrZip(archive), target, digest)
@@ -103,7 +103,7 @@ def _convert(store: FolderOrZip, target: Target, digest: str) -> Report:
                 origins = [f"{name}[{row}]" for row in range(len(labels))]
                 index = f"{name[:-4]}_{name[-4:-3]}_id2file.json"  # ply_data_train0.h5 -> ply_data_train_0_id2file.json
                 if index in members:
-                    with clouds.naming(store.path(index)), decoding("a list of the shapes' files"):
+                    with naming(store.path(index)), decoding("a list of the shapes' files"):
                         files = json.loads("".join(store.lines(members[index])))
                         origins = [str(file) for file, _ in zip(files, labels, strict=True)]
                 for label, origin, cloud in zip(labels.tolist(), origins, data, strict=True):
@@ -116,7 +116,7 @@ def _convert(store: FolderOrZip, target: Target, digest: str) -> Report:
 
 
 def _read_shard(store: FolderOrZip, name: str, target: Target, class_count: int) -> tuple[np.ndarray, np.ndarray]:
-    with clouds.naming(store.path(name)), decoding("a shard"), store.open(name) as file, h5py.File(file) as shard:
+    with naming(store.path(name)), decoding("a shard"), store.open(name) as file, h5py.File(file) as shard:
         if shard["data"].shape[1] < target.num_point:
             raise PointNetError(f"has {shard['data'].shape[1]} points a shape, fewer than --num_point")
         data = np.concatenate(

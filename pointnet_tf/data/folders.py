@@ -13,7 +13,7 @@ from typing import IO
 from pointnet_tf.data import clouds
 from pointnet_tf.data.readers import SUFFIXES
 from pointnet_tf.data.readers.scan import check_size, decoding
-from pointnet_tf.errors import PointNetError
+from pointnet_tf.errors import PointNetError, naming
 
 _HIDDEN = re.compile(r"\.(?!\d).*|__MACOSX", re.DOTALL)  # a dot before a digit is a decimal point, as in `.22 cal`
 _PAPERWORK = ("readme.txt", "license.txt", "licence.txt", "thumbs.db", "desktop.ini")
@@ -82,7 +82,7 @@ class FolderOrZip:
             ]
         if not self.root.exists():
             raise PointNetError(f"{self.root}: no such folder or zip; the other sources are `demo` and `modelnet40`")
-        with clouds.naming(self.root):
+        with naming(self.root):
             names = self._archive()[1]
         files = [name for name in names if not name.endswith("/") and not any(map(is_clutter, parts(name)))]
         above = {name[: slash.start()] for name in names for slash in re.finditer("/", name)}
@@ -98,7 +98,7 @@ class FolderOrZip:
 
     def lines(self, name: str) -> list[str]:
         """The entries of a list file."""
-        with clouds.naming(self.path(name)), self.open(name) as file:
+        with naming(self.path(name)), self.open(name) as file:
             return [line.strip() for line in file.read().decode("utf-8-sig", "replace").splitlines() if line.strip()]
 
     def path(self, name: str) -> str:

@@ -81,7 +81,9 @@ class Target:
         return found
 
 
-def write_shards(target: Target, report: Report, shapes: Iterable[Shape]) -> Report:
+def write_shards(
+    target: Target, report: Report, shapes: Iterable[Shape], needed: Sequence[str] = ("train", "test")
+) -> Report:
     """Stores the shapes in the order given, and returns `report` with their counts.
 
     Nothing takes its final name, and an earlier set is untouched, until `shapes` has ended without an error.
@@ -105,7 +107,7 @@ def write_shards(target: Target, report: Report, shapes: Iterable[Shape]) -> Rep
         for split, paths in shards.items():
             if paths:
                 _write_lines(scratch(f"{split}_files.txt"), [path.as_posix() for path in paths])
-            elif split != "val":
+            elif split in needed:
                 raise PointNetError(f"there are no {split} shapes, so nothing was written to {target.data_dir}")
         _write_lines(scratch(NAMES_FILE), report.class_names)
         description = {

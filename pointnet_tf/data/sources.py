@@ -58,7 +58,7 @@ def find_entries(source: FolderOrZip, names: list[str], folders: list[str]) -> L
         kinds = ", ".join(f"{count} {suffix}" for suffix, count in others.most_common())
         listing.notes.append(f"left out files of other kinds: {kinds}")
     _name_unused_folders(listing, folders, list(paths.values()))
-    _settle_given_splits(source, listing)
+    settle_given_splits(listing)
     return listing
 
 
@@ -144,7 +144,7 @@ def _as_listed(name: str) -> str:
     return "/".join(parts(name.replace("\\", "/")))
 
 
-def _settle_given_splits(source: FolderOrZip, listing: Listing) -> None:
+def settle_given_splits(listing: Listing) -> None:
     """`val` is the test split where there is no other. With neither, all the files are left to be drawn."""
     found = {entry.split for entry in listing.entries}
     if "test" not in found:
@@ -154,4 +154,4 @@ def _settle_given_splits(source: FolderOrZip, listing: Listing) -> None:
     divided = {entry.class_name for entry in listing.entries if entry.split}
     for entry in listing.entries:
         if not entry.split and entry.class_name in divided:
-            raise PointNetError(f"{source.path(entry.name)} is in neither train nor test, unlike others of its class")
+            raise PointNetError(f"{entry.name} is in neither train nor test, unlike others of its class")

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from pointnet_tf.errors import PointNetError
 from pointnet_tf.geometry import Array, invariance
 
 MODELS = ("pointnet_cls", "pointnet_cls_basic")
-NEGATIVE_SLOPES = {"relu": 0.0, "leaky_relu": 0.2}  # by activation
+ACTIVATIONS = ("relu", "leaky_relu")
 EPSILON = 1e-3  # of batch norm
 MAX_NUM_POINT = 1_000_000
 
@@ -51,11 +51,11 @@ class CloudSpec:
 
 @dataclass(frozen=True)
 class ModelSpec(CloudSpec):
-    """A classifier's shape, and how it wants its input.
+    """A model's classes, its network's settings, and what it does to its input.
 
     Attributes:
         class_names: One name for each logit, in order.
-        model: `pointnet_cls`, or `pointnet_cls_basic`, which has no T-Nets and one dropout.
+        model: `pointnet_cls`; `pointnet_cls_basic`, which has no T-Nets and one dropout; or `custom`, a user's network.
         input_transform: Whether `pointnet_cls` has its 3x3 T-Net.
         feature_transform: Whether `pointnet_cls` has its 64x64 T-Net.
         activation: `relu`, or `leaky_relu` with slope 0.2.
@@ -65,6 +65,7 @@ class ModelSpec(CloudSpec):
         num_point: How many points are taken from a file or shard. The network itself accepts any number.
         rotation_invariant: Whether the network is given `invariance.describe`'s features in place of coordinates.
         shard_up_axis: The up axis of shards that do not record one.
+        task: What the outputs mean; see `tasks`.
         typical_ranges: By channel, the values that the network sees as 0 and 1. With them a set in millimetres, or
             of dark scans, trains as well as any other.
     """
@@ -80,19 +81,19 @@ class ModelSpec(CloudSpec):
     num_point: int = 1024
     rotation_invariant: bool = False
     shard_up_axis: str = "y"
+    task: str = "classify"
     typical_ranges: Ranges = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        check_choice("model", self.model, MODELS)
-        check_choice("activation", self.activation, tuple(NEGATIVE_SLOPES))
+        check_choice("activation", self.activation, ACTIVATIONS)
         check_choice("shard_up_axis", self.shard_up_axis, geometry.UP_AXES)
         check_count("num_point", self.num_point, MAX_NUM_POINT)
         if not self.class_names:
             raise PointNetError("a model needs at least one class; got none")
-        if self.rotation_invariant:  # a box turns with the cloud, and the features have one scale
+        if self.rotation_invariant:  # a box rotates with the cloud, and the features have one scale
             object.__setattr__(self, "normalize", "sphere")
-        full = self.model == "pointnet_cls"
+        full = self.model != "pointnet_cls_basic"
         object.__setattr__(self, "input_transform", self.input_transform and full)
         object.__setattr__(self, "feature_transform", self.feature_transform and full)
         object.__setattr__(self, "class_names", tuple(self.class_names))
@@ -102,10 +103,26 @@ class ModelSpec(CloudSpec):
         """[..., N, C] clouds as users have them -> as the network sees them: normalised, with y up."""
         clouds = geometry.normalize(clouds, self.normalize, xp)
         if self.typical_ranges:
-            ranges = [self.typical_ranges.get(name, (0, 1)) for name in self.channels]
-            low, high = np.repeat(ranges, [geometry.width([name]) for name in self.channels], axis=0).T
-            clouds = (clouds - low.astype(np.float32)) / (high - low).astype(np.float32)
+            low, span = self._typical()
+            clouds = (clouds - low) / span
         return geometry.change_up_axis(clouds, self.up_axis, "y", self.channels, xp)
+
+    def as_input(self, clouds: Array, xp: Any = np) -> Array:
+        """Clouds that `preprocess` has made -> clouds from which it makes them again."""
+        low, span = self._typical()
+        return geometry.change_up_axis(clouds, "y", self.up_axis, self.channels, xp) * span + low
+
+    def _typical(self) -> tuple[np.ndarray, np.ndarray]:
+        """[C], [C]: the low end and the length of each column's typical range."""
+        ranges = np.array([self.typical_ranges.get(name, (0, 1)) for name in self.channels], np.float32)
+        low, high = np.repeat(ranges, [geometry.width([name]) for name in self.channels], axis=0).T
+        return low, high - low
+
+    @classmethod
+    def from_json(cls, stored: Mapping[str, Any]) -> Self:
+        if unknown := stored.keys() - cls.__dataclass_fields__.keys():
+            raise PointNetError(f"it has the setting {min(unknown)!r}, from a newer pointnet-tf; upgrade to read it")
+        return cls(**stored)
 
     def features(self, clouds: Array, xp: Any = np, count: int | None = None) -> Array:
         """Preprocessed [B, N, C] clouds -> the first layer's input, for all points or for the first `count`."""

@@ -73,3 +73,11 @@ def rotation_about_y(angles: Array) -> np.ndarray:
     zero, one = np.zeros_like(cos), np.ones_like(cos)
     rows = np.stack([cos, zero, sin, zero, one, zero, -sin, zero, cos], axis=-1)
     return rows.reshape(*np.shape(angles), 3, 3).astype(np.float32)
+
+
+def transform_leading(points: Array, transforms: Array, xp: Any = np) -> Array:
+    """Multiplies the first K channels of [B, N, C] by [B, K, K]. Colours and other channels pass by."""
+    size = transforms.shape[-1]
+    if points.shape[-1] == size:
+        return xp.matmul(points, transforms)
+    return xp.concatenate([xp.matmul(points[..., :size], transforms), points[..., size:]], axis=-1)

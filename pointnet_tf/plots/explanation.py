@@ -7,9 +7,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 
-from pointnet_tf.explain import Explanation
 from pointnet_tf.plots.canvas import BLUE, GREY, ORANGE, picture, shorten
 from pointnet_tf.plots.views import scatter, seen_from
+from pointnet_tf.prediction.explain import Explanation
 
 _CAMERA = (35, 20)
 

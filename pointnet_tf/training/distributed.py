@@ -1,4 +1,4 @@
-"""A `Team` on `tf.distribute`."""
+"""A `Strategy` on `tf.distribute`."""
 
 import json
 import os
@@ -11,37 +11,37 @@ from contextlib import contextmanager
 import numpy as np
 import tensorflow as tf
 
-from pointnet_tf import backend
 from pointnet_tf.errors import PointNetError
 from pointnet_tf.geometry import Array
-from pointnet_tf.training.team import Team, part
+from pointnet_tf.nn import backend
+from pointnet_tf.training.strategy import Strategy, part
 
 _ABORTED = (tf.errors.AbortedError, tf.errors.CancelledError, tf.errors.InternalError)
 _EXAMPLE = '{"cluster": {"worker": ["host0:12345", "host1:12345"]}, "task": {"type": "worker", "index": 0}}'
 
 
-def join(kind: str) -> Team:
-    """The team for `mirrored` or `multi_worker`. Nothing in this process may have used TensorFlow yet."""
+def join(kind: str) -> Strategy:
+    """The strategy for `mirrored` or `multi_worker`. Nothing in this process may have used TensorFlow yet."""
     if not backend.is_tensorflow():
         raise PointNetError("--distribute needs KERAS_BACKEND=tensorflow")
     if kind == "mirrored":
         devices = tf.config.list_logical_devices("GPU") or tf.config.list_logical_devices("CPU")
-        team = StrategyTeam(tf.distribute.MirroredStrategy(devices))
+        strategy = DistributedStrategy(tf.distribute.MirroredStrategy(devices))
     else:
         worker, addresses = place_in_cluster(os.environ.get("TF_CONFIG", ""))
         print(f"Worker {worker} is waiting until all have started: {', '.join(addresses)}", file=sys.stderr)
         before = signal.signal(signal.SIGINT, signal.SIG_DFL)  # Python's handler cannot run during the wait
         try:
-            team = StrategyTeam(tf.distribute.MultiWorkerMirroredStrategy(), worker, len(addresses))
+            strategy = DistributedStrategy(tf.distribute.MultiWorkerMirroredStrategy(), worker, len(addresses))
         except (tf.errors.OpError, ValueError) as error:
             raise PointNetError(
                 f"cannot start as worker {worker} on {addresses[worker]}: {_first_line(error)}. Is that port in use?"
             ) from error
         finally:
             signal.signal(signal.SIGINT, before)
-    kind = "GPU(s)" if "GPU" in team.devices[0] else "CPU device(s), with no GPU,"
-    print(f"Training on {team.replicas} {kind} in {team.workers} process(es).", file=sys.stderr)
-    return team if team.replicas > 1 else Team()
+    kind = "GPU(s)" if "GPU" in strategy.devices[0] else "CPU device(s), with no GPU,"
+    print(f"Training on {strategy.replicas} {kind} in {strategy.workers} process(es).", file=sys.stderr)
+    return strategy if strategy.replicas > 1 else Strategy()
 
 
 def place_in_cluster(tf_config: str) -> tuple[int, list[str]]:
@@ -63,10 +63,10 @@ def place_in_cluster(tf_config: str) -> tuple[int, list[str]]:
         raise PointNetError(f"TF_CONFIG: {cause}. --distribute multi_worker needs one such as {_EXAMPLE}") from error
 
 
-class StrategyTeam(Team):
-    def __init__(self, strategy: tf.distribute.Strategy, worker: int = 0, workers: int = 1) -> None:
-        self.strategy, self.worker, self.workers = strategy, worker, workers
-        self.devices, self.replicas = strategy.extended.worker_devices, strategy.num_replicas_in_sync
+class DistributedStrategy(Strategy):
+    def __init__(self, tf_strategy: tf.distribute.Strategy, worker: int = 0, workers: int = 1) -> None:
+        self.tf_strategy, self.worker, self.workers = tf_strategy, worker, workers
+        self.devices, self.replicas = tf_strategy.extended.worker_devices, tf_strategy.num_replicas_in_sync
 
     @contextmanager
     def _in_touch(self) -> Iterator[None]:
@@ -82,17 +82,17 @@ class StrategyTeam(Team):
 
     @contextmanager
     def scope(self) -> Iterator[None]:
-        with self._in_touch(), self.strategy.scope():
+        with self._in_touch(), self.tf_strategy.scope():
             yield
 
     def compile(self, step: Callable) -> Callable:
         """XLA cannot compile an exchange between replicas, so this is a graph, and the fused blocks in it use XLA."""
-        graph = tf.function(lambda *arguments: self.strategy.run(step, arguments), autograph=False)
+        graph = tf.function(lambda *arguments: self.tf_strategy.run(step, arguments), autograph=False)
 
         def run(clouds: np.ndarray, labels: np.ndarray, count: int | None) -> Array:
             with self._in_touch():
                 batch = (self._per_replica(np.array_split(values, len(self.devices))) for values in (clouds, labels))
-                return self.strategy.experimental_local_results(graph(*batch, count))[0]
+                return self.tf_strategy.experimental_local_results(graph(*batch, count))[0]
 
         return run
 
@@ -109,7 +109,7 @@ class StrategyTeam(Team):
             return values
         once = [values, *[np.zeros_like(values)] * (len(self.devices) - 1)]
         with self._in_touch():
-            return self.strategy.reduce("SUM", self._per_replica(once), axis=None).numpy()
+            return self.tf_strategy.reduce("SUM", self._per_replica(once), axis=None).numpy()
 
     def from_chief(self, content: bytes) -> bytes:
         content = content if self.is_chief else b""
@@ -118,7 +118,7 @@ class StrategyTeam(Team):
         return self.total(words).tobytes()[:length]
 
     def _per_replica(self, parts: list[np.ndarray]) -> Array:
-        return self.strategy.experimental_distribute_values_from_function(
+        return self.tf_strategy.experimental_distribute_values_from_function(
             lambda replica: tf.constant(parts[replica.replica_id_in_sync_group % len(parts)])
         )
 

@@ -10,24 +10,26 @@ import keras
 import numpy as np
 from tqdm import tqdm
 
-from pointnet_tf import __version__, atomic, backend
+from pointnet_tf import __version__, atomic
 from pointnet_tf.errors import PointNetError
-from pointnet_tf.evaluation import Evaluator, Protocol
-from pointnet_tf.export.checked import export
-from pointnet_tf.layers import AveragedStart, BatchNormDecay
-from pointnet_tf.loading import MODEL_FILE
-from pointnet_tf.logs import namespace_line, score_lines
-from pointnet_tf.models import get_model
-from pointnet_tf.scores import Scores
+from pointnet_tf.evaluation.evaluator import Evaluator
+from pointnet_tf.evaluation.protocol import Protocol
+from pointnet_tf.graph.model import StoredModel
+from pointnet_tf.models.build import NETWORKS, build
+from pointnet_tf.nn import backend, replicas
+from pointnet_tf.nn.batch_norm import AveragedStart, BatchNormDecay
+from pointnet_tf.original.logs import namespace_line, score_lines
+from pointnet_tf.prediction.loading import MODEL_FILE, from_keras, read_model
+from pointnet_tf.serving.checked import export
+from pointnet_tf.tasks.scores import Scores
 from pointnet_tf.training import schedules
 from pointnet_tf.training.checkpoint import Checkpoint, Progress
 from pointnet_tf.training.plan import Plan
 from pointnet_tf.training.run_folder import RunFolder
 from pointnet_tf.training.step import Step
+from pointnet_tf.training.strategy import Strategy
 from pointnet_tf.training.summaries import Summaries
-from pointnet_tf.training.team import Team
 from pointnet_tf.training.transfer import transfer
-from pointnet_tf.weights import StoredModel
 
 _BAR = "{desc}{bar} {elapsed}<{remaining}{postfix}"
 
@@ -36,11 +38,19 @@ class _Stopped(Exception):
     pass
 
 
+def carry_out(
+    plan: Plan, folder: RunFolder, strategy: Strategy, stop_requested: Callable[[], bool]
+) -> StoredModel | None:
+    """Trains to `max_epoch` and exports. Returns the model, or None if it was asked to stop first, and has saved."""
+    with backend.isolated():
+        return Trainer(plan, folder, strategy, stop_requested).run()
+
+
 class Trainer:
     """Carries out a plan. Every worker has one. The chief's folder must be locked, and have admitted the plan."""
 
-    def __init__(self, plan: Plan, folder: RunFolder, team: Team, stop_requested: Callable[[], bool]) -> None:
-        self.plan, self.folder, self.team, self.stop_requested = plan, folder, team, stop_requested
+    def __init__(self, plan: Plan, folder: RunFolder, strategy: Strategy, stop_requested: Callable[[], bool]) -> None:
+        self.plan, self.folder, self.strategy, self.stop_requested = plan, folder, strategy, stop_requested
         settings = plan.settings
         assert settings.decay_step
         self.bn_decay = (
@@ -48,31 +58,35 @@ class Trainer:
             if settings.bn_decay is None
             else AveragedStart(settings.bn_decay)
         )
-        keras.utils.set_random_seed(settings.seed)
-        keras.config.set_dtype_policy(settings.precision)
-        with team.scope():
-            self.model = get_model(bn_decay=self.bn_decay, **vars(plan.spec))
-            self.step = Step(self.model, settings, team)
-        self.evaluator = Evaluator(plan.spec)
+        network = plan.network or NETWORKS[settings.model]
+        with backend.isolated(settings.seed, settings.precision), strategy.scope():
+            self.model = build(network, plan.spec, self.bn_decay, plan.given, plan.fixed_points)
+            replicas.share_statistics(self.model, strategy.replicas)
+            self.step = Step(self.model, plan.spec, settings, strategy)
+        # Scores come from a float32 copy outside the strategy, as they do in `evaluate`.
+        alone = settings.precision == "float32" and strategy.replicas == 1
+        self.scored = self.model if alone else build(network, plan.spec, self.bn_decay, plan.given, plan.fixed_points)
+        self.evaluator = Evaluator(self.scored, plan.spec)
         self.progress = Progress()
 
-    def run(self) -> bool:
-        """Trains to `max_epoch` and exports. Returns False if it was asked to stop first, and has saved."""
-        self.team.ask_chief(self._start)
-        if self.team.workers > 1:
-            self._restore(Checkpoint.from_bytes(self.team.from_chief(self._checkpoint().to_bytes())))
+    def run(self) -> StoredModel | None:
+        self.strategy.ask_chief(self._start)
+        if self.strategy.workers > 1:
+            self._restore(Checkpoint.from_bytes(self.strategy.from_chief(self._checkpoint().to_bytes())))
         try:
             self._train()
         except _Stopped:
             self._save()
-            return False
-        if self.team.is_chief:
-            self._export()
-        return True
+            return None
+        self._update_scored()
+        if not self.strategy.is_chief:
+            return from_keras(self.scored)
+        self._export(trained := read_model(self.folder.path))
+        return trained
 
     def _train(self) -> None:
         settings = self.plan.settings
-        summaries = Summaries(self.folder if self.team.is_chief else None)
+        summaries = Summaries(self.folder if self.strategy.is_chief else None)
         for metrics in self.progress.metrics:
             summaries.add(metrics)
         compiled = set()
@@ -119,7 +133,7 @@ class Trainer:
 
     def _train_epoch(self, points: int, bar: tqdm) -> None:
         progress, batches = self.progress, self.plan.batches
-        augmentation, rows = self.plan.settings.augmentation_in(progress.epoch), self.team.share(batches.size)
+        augmentation, rows = self.plan.settings.augmentation_in(progress.epoch), self.strategy.share(batches.size)
         started = time.perf_counter() - progress.seconds
         for clouds, labels in batches.epoch(progress.epoch, points, augmentation, progress.steps, rows):
             self._check_stop()
@@ -156,30 +170,33 @@ class Trainer:
         self.progress = Progress([*progress.log, *lines], [*progress.metrics, metrics])
         self._save()
         self._save_model()
-        _say(*lines if self.team.is_chief else lines[:-1])
+        _say(*lines if self.strategy.is_chief else lines[:-1])
 
     def _score(self) -> Scores:
         """Each replica scores its own part of the shapes, so that every shape is scored once."""
-        plan, model = self.plan, StoredModel.from_keras(self.model)
+        plan = self.plan
+        self._update_scored()
         indices, protocol = plan.eval_indices, Protocol(num_point=plan.settings.points_in(self.progress.epoch))
         labels, results = plan.eval_store.labels[indices], np.zeros((2, len(indices)))
 
         def between_batches(_count: int) -> None:
-            if self.team.workers == 1:  # workers can only agree to stop where they keep in step
+            if self.strategy.workers == 1:  # workers can only agree to stop where they keep in step
                 self._check_stop()
 
         def score(rows: slice) -> None:
             if len(labels[rows]):
-                own = self.evaluator.score(
-                    model, plan.eval_store, indices[rows], labels[rows], protocol, between_batches
-                )
+                own = self.evaluator.score(plan.eval_store, indices[rows], labels[rows], protocol, between_batches)
                 results[0, rows], results[1, rows] = own.predictions, own.loss
 
-        self.team.divide(score, len(indices))
-        predictions, losses = self.team.total(results)
+        self.strategy.divide(score, len(indices))
+        predictions, losses = self.strategy.total(results)
         if not math.isfinite(loss := float(losses.mean())):
             raise self._diverged(f"the {plan.eval_split} loss is {loss}")
-        return Scores(labels, predictions.astype(np.int64), loss, len(plan.spec.class_names))
+        return self.evaluator.task.scores(labels, predictions, loss)
+
+    def _update_scored(self) -> None:
+        if self.scored is not self.model:
+            self.scored.set_weights(self.model.get_weights())
 
     def _checkpoint(self) -> Checkpoint:
         return Checkpoint(self.step.state(), self.progress)
@@ -192,20 +209,20 @@ class Trainer:
         checkpoint = self._checkpoint()
         if not all(np.isfinite(values).all() for values in checkpoint.state.values()):
             raise self._diverged("a weight is not finite")
-        if self.team.is_chief:
+        if self.strategy.is_chief:
             self.folder.save(checkpoint)
 
     def _save_model(self) -> None:
-        if self.team.is_chief:
+        if self.strategy.is_chief:
             with atomic.replacing(self.folder.path / MODEL_FILE) as scratch:
                 self.model.save(scratch)
 
-    def _export(self) -> None:
+    def _export(self, trained: StoredModel) -> None:
         from pointnet_tf.plots import curves
 
         curves.draw(self.progress.metrics, self.plan.eval_split, self.folder.path / "curves.png")
         if backend.is_tensorflow():
-            export(StoredModel.from_keras(self.model), "saved_model", self.folder.path / "saved_model")
+            export(trained, "saved_model", self.folder.path / "saved_model", source=self.scored)
             _note(f"SavedModel written to {self.folder.path / 'saved_model'}")
 
     def _steps_done(self) -> int:
@@ -222,7 +239,7 @@ class Trainer:
         return schedules.learning_rate(settings, step, batches.size, settings.max_epoch * len(batches))
 
     def _check_stop(self) -> None:
-        if self.team.total(np.array(int(self.stop_requested()))):
+        if self.strategy.total(np.array(int(self.stop_requested()))):
             raise _Stopped
 
     def _diverged(self, cause: str) -> PointNetError:

@@ -1,7 +1,7 @@
 """From flags and shards to a run that is fully decided. All that can be refused is, before Keras is imported."""
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -16,20 +16,14 @@ from pointnet_tf.data.names import MODELNET40
 from pointnet_tf.data.shards import Dataset, open_dataset
 from pointnet_tf.data.store import CloudStore
 from pointnet_tf.errors import PointNetError
-from pointnet_tf.geometry.spec import CloudSpec, ModelSpec
-from pointnet_tf.loading import BUNDLED, read_model
+from pointnet_tf.geometry.spec import MODELS, CloudSpec, ModelSpec, check_choice
+from pointnet_tf.graph.model import StoredModel
+from pointnet_tf.prediction.loading import BUNDLED, read_model
 from pointnet_tf.training.run_folder import RunFolder, differences
-from pointnet_tf.training.settings import Settings, for_set
-from pointnet_tf.training.team import Team
-from pointnet_tf.weights import StoredModel
+from pointnet_tf.training.settings import RECIPES, Settings, for_set
+from pointnet_tf.training.strategy import Strategy
 
-_INHERITED = (
-    "model",
-    "input_transform",
-    "feature_transform",
-    "activation",
-    "rotation_invariant",
-)  # from --init_from, unless given
+_INHERITED = ("model", "input_transform", "feature_transform", "activation", "rotation_invariant")  # by --init_from
 _MEASURED = ("format_axes", "value_ranges", "typical_ranges")  # of the spec; a run keeps those that it started with
 
 
@@ -45,12 +39,17 @@ class Plan:
     eval_indices: np.ndarray
     initial: StoredModel | None
     notes: list[str]  # choices that the user should know of
+    given: Collection[str]  # the settings that the user chose
+    network: Callable[..., Any] | None = None  # a user's; see `own_network`
+    network_digest: str | None = None
+    fixed_points: int | None = None  # if that network takes only one number of points
 
     def config(self) -> dict[str, Any]:
         """What config.json records. A run is resumed only with the same `settings` and `data`."""
         return {
             "recipe": self.recipe,
             "settings": dataclasses.asdict(self.settings),
+            "network": self.network_digest,
             "input": {name: getattr(self.spec, name) for name in _MEASURED},
             "data_dir": str(self.data_dir),
             "data": {
@@ -62,15 +61,15 @@ class Plan:
             },
         }
 
-    def check_team(self, team: Team) -> None:
-        """Refuses, on every worker, a team that cannot carry this out together."""
-        found = differences(team.ask_chief(self.config), self.config())
-        if team.total(np.array(len(found))):
+    def check_strategy(self, strategy: Strategy) -> None:
+        """Refuses, on every worker, workers and devices that cannot carry this out together."""
+        found = differences(strategy.ask_chief(self.config), self.config())
+        if strategy.total(np.array(len(found))):
             cause = f"on the chief, {'; '.join(found)}" if found else "see the other workers' messages"
             raise PointNetError(f"every worker needs the same flags and data: {cause}")
-        if self.batches.size < team.replicas:
+        if self.batches.size < strategy.replicas:
             raise PointNetError(
-                f"a batch of {self.batches.size} shapes cannot be divided among {team.replicas} devices; "
+                f"a batch of {self.batches.size} shapes cannot be divided among {strategy.replicas} devices; "
                 "--batch_size is for all of them together"
             )
 
@@ -80,29 +79,35 @@ class Plan:
 
 
 def make_plan(
-    data_dir: Path, folder: RunFolder, recipe: str, given: Mapping[str, Any], team: Team | None = None
+    data_dir: Path, folder: RunFolder, recipe: str, given: Mapping[str, Any], strategy: Strategy | None = None
 ) -> Plan:
     """`given` holds the `Settings` that the user set, which override the recipe's."""
+    check_choice("recipe", recipe, tuple(RECIPES))
     asked, dataset = Settings(**given), open_dataset(data_dir)
     training, validation = hold_out(dataset.labels("train"), asked.val_fraction, asked.seed, dataset.groups("train"))
     if len(training) < 2:
         raise PointNetError(f"{data_dir}: training needs at least 2 shapes, and there is {len(training)}")
-    resumed = (team or Team()).ask_chief(lambda: folder.resumed_config(recipe))  # only the chief has the folder
+    resumed = (strategy or Strategy()).ask_chief(lambda: folder.resumed_config(recipe))  # only the chief has the folder
     recorded = resumed.get("settings", {})
-    initial, inherited = _starting_point(asked.init_from, folder, recorded)
+    initial, inherited = _starting_point(asked.init_from, asked.channels, folder, recorded)
     if inherited and given.get("rotation_invariant") not in (None, inherited["rotation_invariant"]):
         kind = "a" if inherited["rotation_invariant"] else "not a"
         raise PointNetError(f"{asked.init_from} is {kind} rotation-invariant model, and a run from it must be the same")
 
     clouds = _cloud_spec(dataset, asked, (inherited | dict(given)).get("rotation_invariant", False))
     channels = ",".join(geometry.parse_channels(asked.channels) if asked.channels else clouds.channels)
-    given = {**inherited, **given, "channels": channels, "up_axis": clouds.up_axis}
+    chosen, given = set(given), {**inherited, **given, "channels": channels, "up_axis": clouds.up_axis}
     from_data = {"normalize": clouds.normalize}
     if asked.normalize:
         given |= from_data
     settings = for_set(recipe, given, len(training), recorded, from_data)
     shard_up_axis = "y" if dataset.spec else clouds.up_axis
-    spec = ModelSpec(dataset.names(), shard_up_axis=shard_up_axis, **vars(clouds) | settings.fields_of(ModelSpec))
+    fields: dict[str, Any] = (
+        vars(clouds)
+        | settings.fields_of(ModelSpec)
+        | {"model": settings.model if settings.model in MODELS else "custom"}
+    )
+    spec = ModelSpec(dataset.names(), shard_up_axis=shard_up_axis, **fields)
     spec = dataclasses.replace(spec, **(resumed["input"] if resumed else measure_ranges(dataset, spec)))
 
     store = CloudStore(dataset, "train", spec, folder.path)
@@ -116,7 +121,17 @@ def make_plan(
     batches = Batches(store, training, min(settings.batch_size, len(training)), spec.channels, settings.seed)
     eval_split = "test" if split == "test" else "validation"
     return Plan(
-        recipe, settings, spec, data_dir.absolute(), batches, eval_split, eval_store, eval_indices, initial, notes
+        recipe,
+        settings,
+        spec,
+        data_dir.absolute(),
+        batches,
+        eval_split,
+        eval_store,
+        eval_indices,
+        initial,
+        notes,
+        chosen,
     )
 
 
@@ -153,7 +168,7 @@ def _why_not_to_rotate(spec: ModelSpec, store: CloudStore, training: np.ndarray,
 
 
 def _starting_point(
-    init_from: str | None, folder: RunFolder, recorded: Mapping[str, Any]
+    init_from: str | None, channels: str | None, folder: RunFolder, recorded: Mapping[str, Any]
 ) -> tuple[StoredModel | None, dict[str, Any]]:
     """The model to start from, and the settings it hands down. A run that is under way no longer needs its source."""
     if not init_from:
@@ -162,5 +177,6 @@ def _starting_point(
         raise PointNetError(f"--overwrite would delete {init_from}, which --init_from needs; choose another --log_dir")
     if recorded.get("init_from") == init_from:
         return None, {name: recorded[name] for name in _INHERITED}
-    initial = read_model(init_from)
-    return initial, {name: getattr(initial.spec, name) for name in _INHERITED}
+    initial = read_model(init_from, channels)
+    inherited = {name: getattr(initial.spec, name) for name in _INHERITED}
+    return initial, inherited if initial.spec.model in MODELS else inherited | {"model": init_from}

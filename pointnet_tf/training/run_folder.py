@@ -15,7 +15,7 @@ import filelock
 
 from pointnet_tf import atomic
 from pointnet_tf.errors import PointNetError
-from pointnet_tf.loading import MODEL_FILE
+from pointnet_tf.prediction.loading import MODEL_FILE
 from pointnet_tf.training.checkpoint import Checkpoint, Progress
 from pointnet_tf.training.settings import Settings
 
@@ -31,6 +31,10 @@ def differences(before: Mapping[str, Any], now: Mapping[str, Any], ignored: Sequ
     now = json.loads(json.dumps(now))
     if before.get("recipe", now["recipe"]) != now["recipe"]:
         return [f"--recipe was {before['recipe']}, now {now['recipe']}"]
+    if before.get("network") and now["network"]:  # users' own, which may have moved or been renamed
+        if before["network"] != now["network"]:
+            return ["the network's layers changed"]
+        ignored = (*ignored, "model")
     earlier = before["settings"]
     settings = [
         f"--{name} was {earlier[name]}, now {value}"

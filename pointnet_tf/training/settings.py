@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+import typing
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -9,10 +10,8 @@ from typing import Any
 from pointnet_tf import geometry
 from pointnet_tf.data.augment import ROTATIONS, Augmentation
 from pointnet_tf.errors import PointNetError
-from pointnet_tf.geometry.spec import MAX_NUM_POINT, MODELS, NEGATIVE_SLOPES
-
-MODELNET40_SHAPES = 9840
-MODELNET40_DECAY_STEP = 200_000
+from pointnet_tf.geometry.spec import ACTIVATIONS, MAX_NUM_POINT, check_choice
+from pointnet_tf.original import paper
 
 
 def _setting(default: Any, text: str, *, choices: Sequence[str] = (), low: float = 0, high: float = math.inf) -> Any:
@@ -23,7 +22,11 @@ def _setting(default: Any, text: str, *, choices: Sequence[str] = (), low: float
 class Settings:
     """Each field is a flag of `train`. The defaults are the original's; None stands for what the data suggests."""
 
-    model: str = _setting("pointnet_cls", "The basic model has no T-Nets and one dropout.", choices=MODELS)
+    model: str = _setting(
+        "pointnet_cls",
+        "pointnet_cls; pointnet_cls_basic, which has no T-Nets and one dropout; a .py file that defines "
+        "get_model(points, num_outputs); or a .keras file, for its layers without their weights.",
+    )
     num_point: int = _setting(1024, "Points a shape: the first this many in the shards.", low=1, high=MAX_NUM_POINT)
     max_epoch: int = _setting(250, "Epochs in all. A higher number continues a finished run.", low=1)
     batch_size: int = _setting(32, "Shapes a step, at least 2.", low=1)
@@ -61,7 +64,7 @@ class Settings:
     feature_transform: bool = _setting(True, "Have the 64x64 T-Net.")
     reg_weight: float = _setting(0.001, "The 64x64 transform's orthogonality penalty, as the original's at batch 32.")
     input_reg_weight: float = _setting(0.0, "The same for the 3x3 transform.")
-    activation: str = _setting("relu", "leaky_relu has slope 0.2.", choices=tuple(NEGATIVE_SLOPES))
+    activation: str = _setting("relu", "leaky_relu has slope 0.2.", choices=ACTIVATIONS)
     keep_prob: float = _setting(0.7, "The share of units that dropout keeps.", low=0.01, high=1)
 
     rotation: str = _setting(
@@ -71,7 +74,7 @@ class Settings:
         choices=ROTATIONS,
     )
     mirror: bool = _setting(False, "Mirror half of the shapes, left to right.")
-    scale: float = _setting(1.0, "Stretch each axis by a random factor between 1/scale and scale.", low=1)
+    scale: float = _setting(1.0, "Scale each axis by a random factor between 1/scale and scale.", low=1)
     shift: float = _setting(0.0, "Move each shape by up to this much along each axis.")
     jitter: float = _setting(0.01, "The deviation of each coordinate's noise, which is clipped at five times this.")
     point_dropout: float = _setting(0.0, "Drop a random share, up to this, of each shape's points.", high=0.99)
@@ -102,6 +105,11 @@ class Settings:
     def __post_init__(self) -> None:
         for field in dataclasses.fields(self):
             value, (low, high) = getattr(self, field.name), field.metadata["range"]
+            kinds: tuple[Any, ...] = typing.get_args(field.type) or (field.type,)
+            if not isinstance(value, (*kinds, *[int] * (float in kinds))):
+                raise PointNetError(f"--{field.name} must be of type {kinds[0].__name__}; got {value!r}")
+            if field.metadata["choices"] and value not in (None, geometry.UNKNOWN_AXIS):
+                check_choice(f"--{field.name}", value, field.metadata["choices"])
             if isinstance(value, int | float) and not (math.isfinite(value) and low <= value <= high):
                 allowed = f"from {low} to {high}" if high < math.inf else f"at least {low}"
                 raise PointNetError(f"--{field.name} must be {allowed}; got {value}")
@@ -152,7 +160,7 @@ class Settings:
         return self.augmentation
 
     def _first_of_last(self, share: float) -> int:
-        """The epoch at which that share of them is left."""
+        """The first epoch of the final `share` of training."""
         return self.max_epoch - math.ceil(round(self.max_epoch * share, 6))
 
 
@@ -166,7 +174,7 @@ class Recipe:
     def lengths(self, shapes: int, given_epochs: int | None) -> dict[str, Any]:
         """A set of under 750 shapes gets more epochs, because each is few steps. Under 400 they grow no further.
 
-        The epochs on whole clouds are dear, and mainly settle batch norm's statistics. About 2,000 shapes do that.
+        The epochs on whole clouds are expensive, and mainly settle batch norm's statistics. About 2,000 shapes do that.
         """
         if not self.epochs:
             return {}
@@ -188,9 +196,10 @@ _TUNED = {
     "shift": 0.05,
     "jitter": 0.0,
 }
-_FINISH = {"finish_share": 0.3, "finish_points": 384, "finish_rotation": "quarter"}
-RECIPES = {"paper": Recipe({}), "fast": Recipe(_TUNED, epochs=64), "best": Recipe(_TUNED | _FINISH, epochs=192)}
-# The rotations deal out the four poses at random. T-Nets would triple the cost of a cloud that is already turned.
+_FINAL_PHASE = {"finish_share": 0.3, "finish_points": 384, "finish_rotation": "quarter"}
+RECIPES = {"paper": Recipe({}), "fast": Recipe(_TUNED, epochs=64), "best": Recipe(_TUNED | _FINAL_PHASE, epochs=192)}
+# Random SO(3) rotation covers all four sign choices of the principal axes. T-Nets would triple the cost of a cloud
+# that is already aligned.
 _INVARIANT = {"rotation": "so3", "input_transform": False, "feature_transform": False}
 
 
@@ -208,7 +217,7 @@ def for_set(
     values = {**RECIPES[recipe].values, **RECIPES[recipe].lengths(shapes, given.get("max_epoch")), **(from_data or {})}
     if started_with:
         values = {name: started_with[name] for name in values}
-    decay_step = max(1, round(MODELNET40_DECAY_STEP * shapes / MODELNET40_SHAPES))
+    decay_step = max(1, round(paper.DECAY_STEP * shapes / paper.TRAINING_SHAPES))
     invariant = _INVARIANT if given.get("rotation_invariant") else {}
     if invariant or "rotation" in given or values.get("rotation") == "none":
         values.pop("finish_rotation", None)

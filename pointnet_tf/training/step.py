@@ -1,65 +1,64 @@
 """One compiled optimiser step, and the state that it changes."""
 
 import itertools
-from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 
 import keras
 import numpy as np
 from keras import ops
 
-from pointnet_tf import backend, replicas
 from pointnet_tf.geometry import Array
-from pointnet_tf.models import PointNet
+from pointnet_tf.geometry.spec import ModelSpec
+from pointnet_tf.nn import backend, replicas
+from pointnet_tf.nn.transforms import transform_heads
+from pointnet_tf.nn.wrapper import split_input
+from pointnet_tf.tasks import task_of
 from pointnet_tf.training.settings import Settings
-from pointnet_tf.training.team import Team
+from pointnet_tf.training.strategy import Strategy
 
 
-def cross_entropy(logits: Array, labels: Array, label_smoothing: float = 0.0) -> Array:
-    """[B, classes], [B] -> the mean loss."""
-    count = logits.shape[-1]
-    targets = ops.one_hot(labels, count) * (1 - label_smoothing) + label_smoothing / count
-    return -ops.mean(ops.sum(targets * ops.log_softmax(logits), axis=-1))
-
-
-def make_optimizer(settings: Settings) -> keras.Optimizer:
+def make_optimizer(settings: Settings, weights: Sequence[keras.Variable]) -> keras.Optimizer:
     optimizer: keras.Optimizer
     if settings.optimizer == "momentum":
         optimizer = keras.optimizers.SGD(momentum=settings.momentum, name="optimizer")
     else:
         decay = settings.weight_decay if settings.optimizer == "adamw" else None
         optimizer = keras.optimizers.Adam(epsilon=1e-8, weight_decay=decay, name="optimizer")  # TF1's epsilon
-        optimizer.exclude_from_weight_decay(var_names=["bias", "gamma", "beta"])
+        optimizer.exclude_from_weight_decay([weight for weight in weights if weight.ndim < 2])  # biases and scales
     if settings.precision == "mixed_float16":
         return keras.optimizers.LossScaleOptimizer(optimizer, name="loss_scale")
     return optimizer
 
 
 class Step:
-    """Trains a model from `get_model` on batches that are already normalised, with y up.
+    """Trains a model on batches that are already normalised, with y up.
 
-    With a team, make the model and this in its scope.
+    With a strategy, make the model and this in its scope.
     """
 
-    def __init__(self, model: keras.Model, settings: Settings, team: Team | None = None) -> None:
-        # Augmentation comes after normalisation, which would undo a scale or a shift.
-        self.network = PointNet(model.get_layer("preprocess").output, model.output)
-        self.spec = model.get_layer("preprocess").spec
-        self.label_smoothing = settings.label_smoothing
-        self.optimizer = make_optimizer(settings)
+    def __init__(
+        self, model: keras.Model, spec: ModelSpec, settings: Settings, strategy: Strategy | None = None
+    ) -> None:
+        self.describe, self.network = split_input(model, spec)
+        self.task, self.label_smoothing = task_of(spec), settings.label_smoothing
+        self.optimizer = make_optimizer(settings, self.network.trainable_variables)
         self.optimizer.build(self.network.trainable_variables)
         self._rate: float | None = None
         self._transform_rate = settings.transform_rate
-        slowed = settings.transform_rate != 1
-        self._slowed = [slowed and "transform_" in variable.path for variable in self.network.trainable_variables]
-        self._run = (team or Team()).compile(self._for_tensorflow()) if backend.is_tensorflow() else self._for_jax()
+        slowed = {
+            id(weight) for head in transform_heads(model) for weight in head.weights if settings.transform_rate != 1
+        }
+        self._slowed = [id(weight) in slowed for weight in self.network.trainable_variables]
+        self._run = (
+            (strategy or Strategy()).compile(self._for_tensorflow()) if backend.is_tensorflow() else self._for_jax()
+        )
 
     def __call__(
         self, clouds: np.ndarray, labels: np.ndarray, rate: float, count: int | None = None
     ) -> tuple[float, int]:
         """Steps on the first `count` points of each cloud in this worker's share of a batch.
 
-        Returns the whole batch's loss, and how many of its clouds were named right.
+        Returns the whole batch's loss, and how many of its clouds were classified correctly.
         """
         if rate != self._rate:
             self.optimizer.learning_rate = self._rate = rate
@@ -67,28 +66,24 @@ class Step:
         return float(loss), int(correct)
 
     def state(self) -> dict[str, np.ndarray]:
-        return {name: variable.numpy() for name, variable in self._variables().items()}
+        """Weights, counters, dropout's random state and the optimiser's slots."""
+        return {f"{variable.path}:{number}": variable.numpy() for number, variable in enumerate(self._variables())}
 
     def restore(self, state: Mapping[str, np.ndarray]) -> None:
-        for name, variable in self._variables().items():
-            variable.assign(state[name])
+        """By their order, as Keras names unnamed layers differently each time."""
+        for variable, values in zip(self._variables(), state.values(), strict=True):
+            variable.assign(values)
         self._rate = None
 
-    def _variables(self) -> dict[str, keras.Variable]:
-        """Weights, counters, dropout's random state and the optimiser's slots, by names that do not vary."""
-        seen: Counter[str] = Counter()
-        named = {}
-        for variable in (*self.network.variables, *self.optimizer.variables):
-            path = "seed" if "seed_generator" in variable.path else variable.path
-            named[f"{path}:{seen[path]}"] = variable  # the two T-Nets' paths are the same
-            seen[path] += 1
-        return named
+    def _variables(self) -> list[keras.Variable]:
+        return [*self.network.variables, *self.optimizer.variables]
 
-    def _outcome(self, logits: Array, labels: Array, penalties: list[Array]) -> Array:
-        """[2]: this replica's part of the batch's mean loss, and how many clouds it named right."""
-        count = ops.convert_to_tensor(labels.shape[0], "float32")
-        loss = cross_entropy(logits, labels, self.label_smoothing) + sum(penalties)
-        correct = ops.sum(ops.cast(ops.equal(ops.argmax(logits, axis=-1), labels), "float32"))
+    def _outcome(self, logits: Array, targets: Array, penalties: list[Array]) -> Array:
+        """[2]: this replica's part of the batch's mean loss, and how many of its answers are right."""
+        count, logits = ops.convert_to_tensor(targets.shape[0], "float32"), ops.cast(logits, "float32")
+        loss = ops.mean(self.task.loss(logits, targets, ops, self.label_smoothing))
+        loss += sum(ops.cast(penalty, "float32") for penalty in penalties)
+        correct = ops.sum(ops.cast(ops.equal(self.task.decide(logits, ops), targets), "float32"))
         return ops.stack([loss * (count / replicas.summed(count)), correct])
 
     def _slow_down(self, before: Array, after: Array) -> Array:
@@ -106,7 +101,7 @@ class Step:
         import tensorflow as tf
 
         def run(clouds: Array, labels: Array, count: int | None) -> Array:
-            features = self.spec.features(clouds, ops, count)
+            features = self.describe(clouds, count, True)
             with tf.GradientTape() as tape:
                 logits = self.network(features, training=True)
                 outcome = self._outcome(logits, labels, self.network.losses)
@@ -136,7 +131,7 @@ class Step:
 
         @backend.jit
         def pure(weights: list, others: list, slots: list, clouds: Array, labels: Array, count: int | None) -> tuple:
-            clouds = self.spec.features(clouds, ops, count)
+            clouds = self.describe(clouds, count, True)
             gradients, (outcome, others) = jax.grad(scaled_loss, has_aux=True)(weights, others, slots, clouds, labels)
             after, slots = optimizer.stateless_apply(slots, gradients, weights)
             triples = zip(self._slowed, weights, after, strict=True)

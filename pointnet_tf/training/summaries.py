@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from pointnet_tf import backend
+from pointnet_tf.nn import backend
 from pointnet_tf.training.run_folder import SUMMARY_FOLDERS, RunFolder
 
 

@@ -1,0 +1,69 @@
+"""`prepare`: from any source to shards."""
+
+import dataclasses
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from pointnet_tf import geometry
+from pointnet_tf.data import demo, download, folders
+from pointnet_tf.data.conversion import convert_arrays, convert_files
+from pointnet_tf.data.from_arrays import Arrays
+from pointnet_tf.data.readers.fields import channels_of, parse_layout
+from pointnet_tf.data.shard_writer import Report, Target, write_shards
+from pointnet_tf.data.shards import DEFAULT_DATA_DIR
+from pointnet_tf.errors import PointNetError
+from pointnet_tf.geometry.spec import MAX_NUM_POINT, CloudSpec, check_count
+
+
+def prepare(
+    source: str | os.PathLike[str] | Arrays,
+    data_dir: str | os.PathLike[str] = DEFAULT_DATA_DIR,
+    *,
+    num_point: int = 2048,
+    up_axis: str | None = None,
+    channels: str | Sequence[str] | None = None,
+    normalize: str = "sphere",
+    overwrite: bool = False,
+    seed: int = 0,
+    test_fraction: float = 0.2,
+    skip_bad: bool = False,
+    workers: int | None = None,
+    archive: str | os.PathLike[str] | None = None,
+    url: str | None = None,
+    sha256: str | None = None,
+) -> Report:
+    """Writes shards to `data_dir` from a folder or zip with a folder for each class, `demo` or `modelnet40`.
+
+    `source` may also be `(clouds, labels)`, or a dictionary of such pairs by split.
+
+    The keywords are the flags of `pointnet-tf prepare`. `archive` is a zip of the official ModelNet40 shards on disk.
+    """
+    check_count("num_point", num_point, MAX_NUM_POINT)
+    if not 0 < test_fraction < 1 or seed < 0:
+        raise PointNetError(f"test_fraction must be between 0 and 1, and seed at least 0; got {test_fraction}, {seed}")
+    layout = parse_layout(channels or "xyz")
+    spec = CloudSpec(
+        channels=tuple(channels_of(layout)),
+        columns=layout,
+        normalize=normalize,
+        up_axis=up_axis or "y",
+        format_axes=True,
+    )
+    target = Target(Path(data_dir).expanduser(), num_point, spec, overwrite, seed, test_fraction)
+    target.existing_files()
+    unsettled = dataclasses.replace(target, spec=dataclasses.replace(spec, up_axis=up_axis or geometry.UNKNOWN_AXIS))
+    reading = (unsettled, layout if channels else (), skip_bad, workers)
+    if not isinstance(source, str | os.PathLike):
+        return convert_arrays(source, *reading)
+    path = Path(source).expanduser()
+    try:
+        if source == "demo":
+            return write_shards(target, Report(demo.CLASS_NAMES), demo.shapes(target))
+        if source == "modelnet40":
+            return download.prepare_modelnet40(target, Path(archive) if archive else None, url, sha256)
+        if download.holds_shards(path):
+            return download.prepare_modelnet40(target, path)
+        return convert_files(folders.FolderOrZip(path), *reading)
+    finally:
+        folders.release_zip()

@@ -1,0 +1,115 @@
+"""The folder that `evaluate` writes."""
+
+import json
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from pointnet_tf import __version__, atomic
+from pointnet_tf.data.corruptions import CORRUPTIONS
+from pointnet_tf.data.store import CloudStore
+from pointnet_tf.original.logs import score_lines
+from pointnet_tf.original.paper import Comparison
+from pointnet_tf.plots import confusion, robustness, views
+from pointnet_tf.plots.canvas import shorten
+from pointnet_tf.tasks.scores import Scores
+
+_ALWAYS = ("log_evaluate.txt", "pred_label.txt", "metrics.json", "confusion.png")
+_PICTURE = re.compile(r"(\d+_label_.*_pred_.*|robustness|confusion)\.png")
+
+
+@dataclass(frozen=True)
+class Results:
+    scores: Scores
+    names: Sequence[str]
+    protocol: Mapping[str, Any]
+    corrupted: Mapping[tuple[str, float], float]  # accuracy by corruption and level, if it was measured
+    paper: Comparison | None  # if the classes are ModelNet40's
+
+    @property
+    def robustness(self) -> dict[str, dict[float, float]]:
+        table: dict[str, dict[float, float]] = {}
+        for (name, level), accuracy in self.corrupted.items():
+            table.setdefault(name, {CORRUPTIONS[name].clean: self.scores.accuracy})[level] = accuracy
+        return table
+
+    def report(self) -> list[str]:
+        """The original's lines, then what was scored and how."""
+        by_class, protocol = self.scores.by_class, self.protocol
+        lines = ["Model restored.", "----0----", *score_lines(self.scores)]
+        lines += [f"{self.names[label]:>10}:\t{accuracy:0.3f}" for label, (accuracy, _) in by_class.items()]
+        lines.append(
+            f"Scored all {len(self.scores.labels)} test shapes, with {protocol['num_point']} points, "
+            f"{protocol['num_votes']} vote(s), "
+            f"rotation {protocol['rotation']} and normalisation {protocol['normalize']}."
+        )
+        if len(by_class) < len(self.names):
+            lines.append(
+                f"The class average is over the {len(by_class)} of {len(self.names)} classes that have shapes."
+            )
+        for name, by_level in self.robustness.items():
+            cells = "".join(f"{level:>8g}: {accuracy:6.1%}" for level, accuracy in by_level.items())
+            lines.append(f"{f'{name} ({CORRUPTIONS[name].unit})':<40}{cells}")
+        if self.paper:
+            return lines + self.paper.report()
+        return [*lines, "The accuracy's 95% interval is {:.1%} to {:.1%}.".format(*self.scores.accuracy_interval)]
+
+    def as_json(self) -> dict[str, Any]:
+        metrics = {**self.scores.as_json(self.names), "protocol": self.protocol, "version": __version__}
+        metrics |= {"paper": self.paper.as_json()} if self.paper else {}
+        metrics |= {"robustness": self.robustness} if self.corrupted else {}
+        return json.loads(json.dumps(metrics))  # with text as keys, as in the file
+
+    def write(self, folder: Path, log: Sequence[str], mistakes: tuple[CloudStore, Sequence[str]] | None) -> None:
+        """Replaces an earlier evaluation, and nothing else. `mistakes` has the shapes to draw and their files."""
+        scores, names, earlier = self.scores, self.names, earlier_files(folder)
+        pictures = {index: folder / self._picture_name(index) for index in scores.mistakes if mistakes}
+        check_folder(folder, [*pictures.values(), *[folder / "robustness.png"] * bool(self.corrupted)])
+        for old in earlier:
+            if old.suffix == ".png":
+                old.unlink()
+        pairs = zip(scores.predictions, scores.labels, strict=True)
+        atomic.write_text(folder / "log_evaluate.txt", "".join(f"{line}\n" for line in log))
+        atomic.write_text(folder / "pred_label.txt", "".join(f"{predicted}, {true}\n" for predicted, true in pairs))
+        if self.corrupted:
+            robustness.draw(self.robustness, folder / "robustness.png")
+        atomic.write_json(folder / "metrics.json", self.as_json())
+        confusion.draw(scores.confusion, names, folder / "confusion.png")
+        for index, path in pictures.items():
+            assert mistakes
+            true, predicted = names[scores.labels[index]], names[scores.predictions[index]]
+            title = f"{shorten(mistakes[1][index], 90)}\n{shorten(true, 36)}, taken for {shorten(predicted, 36)}"
+            views.draw_three(mistakes[0].read(np.array([index]))[0, :, :3], title, path)
+
+    def _picture_name(self, index: int) -> str:
+        pair = self.scores.labels[index], self.scores.predictions[index]
+        true, predicted = (re.sub(r'[\x00-\x1f/\\:*?"<>|]', "_", self.names[label])[:25] for label in pair)
+        return f"{index}_label_{true}_pred_{predicted}.png"
+
+
+def check_folder(folder: Path, pictures: Sequence[Path] = ()) -> None:
+    """Refuses a folder in which the usual results, or these pictures, would replace a file that is not ours."""
+    wanted = [*(folder / name for name in _ALWAYS), *pictures]
+    atomic.refuse_to_replace(sorted(set(wanted) - earlier_files(folder)), "--dump_dir")
+
+
+def earlier_files(folder: Path) -> set[Path]:
+    """What an earlier evaluation wrote in the folder, as the files' own contents show."""
+
+    def holds(name: str, pattern: bytes) -> bool:
+        return (folder / name).is_file() and bool(re.search(pattern, (folder / name).read_bytes(), re.DOTALL))
+
+    found = set()
+    if holds("metrics.json", rb'"class_accuracy_interval".*"protocol"'):
+        found.add("metrics.json")
+    if holds("log_evaluate.txt", rb"\nScored all \d+ "):
+        found |= {"log_evaluate.txt", *["pred_label.txt"] * holds("pred_label.txt", rb"\A(\d+, \d+\n)+\Z")}
+    unmarked = "metrics.json" in found and not holds("metrics.json", rb'"version"')  # 0.1 did not mark its pictures
+    for path in folder.glob("*.png"):
+        if _PICTURE.fullmatch(path.name) and (atomic.is_marked(path) or (unmarked and holds(path.name, b"Matplotlib"))):
+            found.add(path.name)
+    return {folder / name for name in found}

@@ -1,0 +1,83 @@
+"""A model as every command passes it around: its stored graph, and what it expects of its input."""
+
+import dataclasses
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from pointnet_tf import geometry
+from pointnet_tf.errors import PointNetError
+from pointnet_tf.geometry.spec import ModelSpec, numbered_classes
+from pointnet_tf.graph import rules
+from pointnet_tf.graph.network import Fallback, Network
+from pointnet_tf.graph.stored import StoredGraph
+
+_FEW_POINTS = 37
+
+
+@dataclass(frozen=True)
+class StoredModel:
+    """Made by `open_graph`.
+
+    Attributes:
+        takes_shards_as_stored: True for a checkpoint of the original and for a plain Keras model. Neither records how
+            its training data was prepared, so `evaluate` changes nothing and matches classes by number.
+        path: The file that it was read from.
+    """
+
+    graph: StoredGraph
+    network: Network
+    spec: ModelSpec
+    takes_shards_as_stored: bool = False
+    path: Path | None = None
+
+    @property
+    def weights(self) -> dict[str, list[np.ndarray]]:
+        """By each layer's path, such as `transform_net1/tconv1`."""
+        return {"/".join(node.path): node.weights for node in self.graph.nodes if node.weights}
+
+    @property
+    def input_shape(self) -> tuple[None, int | None, int]:
+        """[B, N, C], with None for a size that is free."""
+        return None, self.graph.input_shape[1], geometry.width(self.spec.channels)
+
+
+def open_graph(graph: StoredGraph, fallback: Fallback, channels: tuple[str, ...] | None = None) -> StoredModel:
+    """Checks that a graph runs. `channels` names the input's columns for a model that does not record them."""
+    _, points, width = graph.input_shape
+    carrier = next((node for node in graph.nodes if node.kind == rules.PREPROCESS), None)
+    if carrier:
+        spec = rules.spec_of(carrier)
+    else:
+        spec = ModelSpec(("",), model="custom", channels=channels or ("xyz",), normalize="sphere")
+        if geometry.width(spec.channels) != width and width == 3:
+            spec = dataclasses.replace(spec, channels=("xyz",))
+    if geometry.width(spec.channels) != width:
+        raise PointNetError(
+            f"it takes {width} values a point; name them with --channels, such as xyz,normal or xyz,rgb"
+        )
+    if not all(np.isfinite(values).all() for node in graph.nodes for values in node.weights or ()):
+        raise PointNetError("the model's weights are not all finite")
+    spec = dataclasses.replace(spec, num_point=points or spec.num_point)
+    network = _network(graph, fallback, [points] if points else [_FEW_POINTS, spec.num_point])
+    shape = network.outputs["logits"].shape
+    if len(shape) != 2:
+        raise PointNetError(f"expected logits [B, classes] as its output, found [B, {', '.join(map(str, shape[1:]))}]")
+    if not carrier or shape[1] != len(spec.class_names):
+        spec = dataclasses.replace(spec, class_names=numbered_classes(shape[1]))
+    return StoredModel(graph, network, spec, not carrier)
+
+
+def _network(graph: StoredGraph, fallback: Fallback, counts: list[int]) -> Network:
+    """With an example of the first of these numbers of points that the layers accept."""
+    try:
+        with np.errstate(all="ignore"):
+            example = np.random.default_rng(0).random((1, counts[0], graph.input_shape[2] or 0), np.float32)
+            return Network(graph, example, fallback)
+    except PointNetError:
+        raise
+    except (LookupError, TypeError, ValueError) as error:
+        if counts[1:]:
+            return _network(graph, fallback, counts[1:])
+        raise PointNetError(f"its layers and weights do not make a network that runs ({error})") from error

@@ -1,0 +1,78 @@
+"""Makes a Keras model of a network: a function from points [B, N, C] and a number of outputs to logits."""
+
+import dataclasses
+import inspect
+from collections.abc import Callable, Collection
+from typing import Any
+
+import keras
+
+from pointnet_tf import geometry
+from pointnet_tf.errors import PointNetError
+from pointnet_tf.geometry.spec import ModelSpec, check_choice, numbered_classes
+from pointnet_tf.models import pointnet_cls, pointnet_cls_basic
+from pointnet_tf.nn.batch_norm import Decay
+from pointnet_tf.nn.wrapper import MeanOverPoses, PointNet, Preprocess
+from pointnet_tf.tasks import task_of
+
+NetworkFunction = Callable[..., Any]
+
+NETWORKS: dict[str, NetworkFunction] = {
+    "pointnet_cls": pointnet_cls.get_model,
+    "pointnet_cls_basic": pointnet_cls_basic.get_model,
+}
+OPTIONS = ("activation", "keep_prob", "input_transform", "feature_transform", "reg_weight", "input_reg_weight")
+
+
+def get_model(
+    num_classes: int | None = None,
+    *,
+    model: str | NetworkFunction = "pointnet_cls",
+    bn_decay: Decay = None,
+    **settings: Any,
+) -> keras.Model:
+    """Clouds [B, N, C] -> logits [B, num_classes], for any B and N, with the T-Nets' penalty in `model.losses`.
+
+    Args:
+        num_classes: 40, unless `class_names` says otherwise.
+        model: The name of a network of ours, or your own function `(points, num_outputs)`.
+        bn_decay: See `tf_util`.
+        **settings: Any field of `ModelSpec`. Without them this is the paper's network, which expects y up and
+            clouds that are already in the unit sphere.
+    """
+    settings.setdefault("class_names", numbered_classes(40 if num_classes is None else num_classes))
+    if isinstance(model, str):
+        check_choice("model", model, tuple(NETWORKS))
+    spec = ModelSpec(model=model if isinstance(model, str) else "custom", **settings)
+    if num_classes not in (None, len(spec.class_names)):
+        raise PointNetError(f"num_classes is {num_classes}, but class_names has {len(spec.class_names)} names")
+    return build(NETWORKS[model] if isinstance(model, str) else model, spec, bn_decay, settings)
+
+
+def build(
+    network: NetworkFunction, spec: ModelSpec, bn_decay: Decay, given: Collection[str] = (), points: int | None = None
+) -> keras.Model:
+    """Puts the preparation of the input before the network. With `points`, the model takes only that many.
+
+    The network gets those of `bn_decay` and the `OPTIONS` that it has a parameter for. An option that is neither
+    `given` nor changed from the paper's is left to the function's own default.
+    """
+    options = {
+        name: getattr(spec, name)
+        for name in OPTIONS
+        if name in given or getattr(spec, name) != getattr(ModelSpec, name)
+    }
+    options = {name: value for name, value in (options | {"bn_decay": bn_decay}).items() if takes(network, name)}
+    prefix = "" if spec.model in NETWORKS else "pointnet_tf_"  # which leaves every usual name to a user's layers
+    clouds = keras.Input((points, geometry.width(spec.channels)), name=f"{prefix}points")
+    features = Preprocess(dataclasses.asdict(spec), name=f"{prefix}preprocess", dtype="float32")(clouds)
+    logits = network(features, count := task_of(spec).num_outputs, **options)
+    if not isinstance(logits, keras.KerasTensor) or tuple(logits.shape[1:]) != (count,):
+        raise PointNetError(f"the network must return one tensor of logits, [B, {count}]; got {logits}")
+    if spec.rotation_invariant:
+        logits = MeanOverPoses(name=f"{prefix}mean_over_poses", dtype="float32")(logits)
+    return PointNet(clouds, logits, name="pointnet")
+
+
+def takes(network: NetworkFunction, option: str) -> bool:
+    return option in inspect.signature(network).parameters

@@ -1,0 +1,68 @@
+"""Users' own networks: from a Python file, or from the layers of a stored model."""
+
+import importlib.util
+import sys
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import keras
+
+from pointnet_tf.errors import PointNetError
+from pointnet_tf.graph.model import StoredModel
+from pointnet_tf.models.build import NetworkFunction
+from pointnet_tf.nn.saving import operation_at, to_keras
+from pointnet_tf.nn.wrapper import MeanOverPoses, split_input
+
+
+def import_file(path: Path) -> ModuleType:
+    """Runs a file that the user named. It may import its neighbours, and its layer classes stay known."""
+    located = importlib.util.spec_from_file_location(f"user_model_{path.stem}", path)
+    if not (path.is_file() and located and located.loader):
+        raise PointNetError(f"{path}: no such Python file")
+    module = sys.modules[located.name] = importlib.util.module_from_spec(located)
+    sys.path.insert(0, folder := str(path.absolute().parent))
+    try:
+        with blaming(path):
+            located.loader.exec_module(module)
+    finally:
+        sys.path.remove(folder)
+    return module
+
+
+def network_in_file(path: Path) -> NetworkFunction:
+    if not callable(network := getattr(import_file(path), "get_model", None)):
+        raise PointNetError(f"{path}: expected a function get_model(points, num_outputs, bn_decay=None), found none")
+    return network
+
+
+@contextmanager
+def blaming(path: Path) -> Iterator[None]:
+    """Turns an exception in a user's file into an error that names the line."""
+    try:
+        yield
+    except Exception as error:
+        frames = traceback.extract_tb(error.__traceback__)
+        line = "".join([f", line {frame.lineno}" for frame in frames if Path(frame.filename) == path.absolute()][-1:])
+        kind = "" if isinstance(error, PointNetError) else f"{type(error).__name__}: "
+        raise PointNetError(f"{path}{line}: {kind}{error}") from error
+
+
+def network_like(stored: StoredModel) -> NetworkFunction:
+    """The layers of a stored model, with new weights, and as many outputs as are asked for."""
+    model = to_keras(stored.graph)
+    inner = split_input(model, stored.spec)[1]
+    head = operation_at(model, next(node for node in reversed(stored.graph.nodes) if node.weights))
+    last = inner.layers[-1].input if isinstance(inner.layers[-1], MeanOverPoses) else inner.outputs[0]
+
+    def network(points: Any, num_outputs: int) -> Any:
+        def copy(layer: keras.Layer) -> keras.Layer:
+            return type(layer).from_config(layer.get_config() | ({"units": num_outputs} if layer is head else {}))
+
+        source = keras.Model(inner.inputs[0], last)
+        return keras.models.clone_model(source, keras.Input(points.shape[1:]), copy, recursive=True)(points)
+
+    return network

@@ -1,0 +1,56 @@
+"""What is global in Keras, and the little that differs between its TensorFlow and JAX backends."""
+
+import random
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+
+import keras
+import numpy as np
+
+from pointnet_tf.errors import PointNetError
+
+serializable = keras.saving.register_keras_serializable(package="pointnet_tf")
+
+
+def is_tensorflow() -> bool:
+    if keras.backend.backend() not in ("tensorflow", "jax"):
+        raise PointNetError(f"KERAS_BACKEND must be tensorflow or jax; got {keras.backend.backend()}")
+    return keras.backend.backend() == "tensorflow"
+
+
+def jit(function: Callable) -> Callable:
+    """Compiles a function of tensors with XLA, once for each shape and each `count`."""
+    if is_tensorflow():
+        import tensorflow as tf
+
+        return tf.function(function, jit_compile=True, autograph=False)
+    import jax
+
+    return jax.jit(function, static_argnames="count")
+
+
+@contextmanager
+def isolated(seed: int = 0, precision: str = "float32") -> Iterator[None]:
+    """Sets the global state that building and running a model depend on, and puts the caller's back afterwards.
+
+    Keras seeds its initialisers and dropout from Python's `random`. Float32 products are kept whole: newer GPUs
+    otherwise round their inputs to ten bits, which is too few for a variance that is a difference of products.
+    """
+    with ExitStack() as stack:
+        stack.callback(random.setstate, random.getstate())
+        stack.callback(np.random.set_state, np.random.get_state())
+        stack.callback(keras.config.set_dtype_policy, keras.config.dtype_policy())
+        random.seed(seed)
+        np.random.seed(seed)
+        keras.config.set_dtype_policy(precision)
+        if is_tensorflow():
+            import tensorflow as tf
+
+            flags = tf.config.experimental
+            stack.callback(flags.enable_tensor_float_32_execution, flags.tensor_float_32_execution_enabled())
+            flags.enable_tensor_float_32_execution(False)
+        else:
+            import jax
+
+            stack.enter_context(jax.default_matmul_precision("highest"))
+        yield

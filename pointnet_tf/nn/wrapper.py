@@ -1,0 +1,78 @@
+"""What surrounds any network in a model of ours: its input's preparation, and the model class."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any
+
+import keras
+from keras import ops
+
+from pointnet_tf.geometry import Array, invariance
+from pointnet_tf.geometry.spec import ModelSpec
+from pointnet_tf.graph.stored import Shape
+from pointnet_tf.nn import replicas
+from pointnet_tf.nn.backend import serializable
+
+
+@serializable
+class PointNet(keras.Model):
+    """A functional model that compiles with XLA unless told not to. On a CPU, Keras's own default is not to."""
+
+    def compile(self, *args: Any, jit_compile: bool | str = True, **kwargs: Any) -> None:
+        super().compile(*args, jit_compile=jit_compile, **kwargs)
+
+    @property
+    def losses(self) -> list[Array]:
+        """Keras keeps one list for all the replicas in a process, so each would count the others' penalties too."""
+        return replicas.own(super().losses)
+
+
+@serializable
+class Preprocess(keras.Layer):
+    """Clouds -> the first layer's input. Its config is how a .keras file carries the `ModelSpec`.
+
+    It normalises clouds and rotates them to y up. For a rotation-invariant model it then describes their points: in one
+    pose for training, and otherwise in all four, along the batch axis.
+    """
+
+    def __init__(self, spec: dict[str, Any], **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.spec = ModelSpec(**spec)
+
+    def call(self, clouds: Array, training: bool | None = None) -> Array:
+        return self.describe(self.spec.preprocess(clouds, ops), None, training)
+
+    def describe(self, clouds: Array, count: int | None, training: bool | None) -> Array:
+        """The part after `spec.preprocess`, for the first `count` points."""
+        features = self.spec.features(clouds, ops, count)
+        if self.spec.rotation_invariant and not training:
+            return invariance.in_every_pose(features, self.spec.channels, ops)
+        return features
+
+    def compute_output_shape(self, input_shape: Shape) -> Shape:
+        return (*input_shape[:-1], len(self.spec.feature_names))
+
+    def get_config(self) -> dict[str, Any]:
+        return {**super().get_config(), "spec": dataclasses.asdict(self.spec)}
+
+
+@serializable
+class MeanOverPoses(keras.Layer):
+    """Averages the logits of the poses that `Preprocess` made."""
+
+    def call(self, logits: Array, training: bool | None = None) -> Array:
+        return logits if training else invariance.mean_over_poses(logits, ops)
+
+    def compute_output_shape(self, input_shape: Shape) -> Shape:
+        return input_shape
+
+
+def split_input(model: keras.Model, spec: ModelSpec) -> tuple[Callable[..., Array], keras.Model]:
+    """A model as two parts for clouds that are already normalised, with y up: `describe`, and the network after it.
+
+    Normalising again would undo an augmentation's scale and shift.
+    """
+    first = [layer for layer in model.layers if isinstance(layer, Preprocess) and layer.input is model.inputs[0]]
+    if len(first) == len(model.inputs[0]._keras_history.operation._outbound_nodes) == 1:
+        return first[0].describe, PointNet(first[0].output, model.outputs[0])
+    return lambda clouds, count, training: spec.as_input(clouds, ops)[:, :count], model

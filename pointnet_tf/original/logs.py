@@ -1,0 +1,17 @@
+"""The lines that the original's two logs share."""
+
+from collections.abc import Mapping
+
+from pointnet_tf.tasks.scores import Scores
+
+
+def namespace_line(flags: Mapping[str, object]) -> str:
+    return f"Namespace({', '.join(f'{name}={value!r}' for name, value in sorted(flags.items()))})"
+
+
+def score_lines(scores: Scores) -> list[str]:
+    return [
+        f"eval mean loss: {scores.loss:f}",
+        f"eval accuracy: {scores.accuracy:f}",
+        f"eval avg class acc: {scores.class_accuracy:f}",
+    ]

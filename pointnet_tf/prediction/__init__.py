@@ -1,0 +1,1 @@
+"""Opening a model, and using it on files and arrays."""

@@ -1,0 +1,82 @@
+"""Exporting a model, and keeping the result only if its own runtime agrees with the Keras model."""
+
+import importlib
+from pathlib import Path
+
+import keras
+import numpy as np
+
+from pointnet_tf import atomic
+from pointnet_tf.errors import PointNetError
+from pointnet_tf.graph.model import StoredModel
+from pointnet_tf.nn import backend
+from pointnet_tf.nn.saving import to_keras
+from pointnet_tf.serving.quantize import Quantized, calibrate
+from pointnet_tf.tasks import task_of
+
+_MODULES = {"saved_model": "saved_model", "onnx": "onnx_model", "litert": "litert"}
+_TOLERANCE = 2e-3  # of the largest logit
+_LEAST_AGREEMENT = 0.95  # of an int8 model's answers
+
+
+@backend.isolated()
+def export(
+    model: StoredModel,
+    form: str,
+    path: Path,
+    training_clouds: np.ndarray | None = None,
+    source: keras.Model | None = None,
+) -> str:
+    """Writes the model and returns what the check found. `source` is its Keras model, if that is at hand.
+
+    With `training_clouds` [S, N, C] the model is int8. Two thirds of them calibrate it, and the rest check it.
+    """
+    if form != "saved_model" and (layers := model.network.without_rule):
+        raise PointNetError(
+            f"{form} cannot hold {', '.join(map(str, layers))}, which only Keras runs; export a SavedModel"
+        )
+    if form != "onnx" and not backend.is_tensorflow():
+        raise PointNetError(f"exporting {form} needs KERAS_BACKEND=tensorflow")
+    try:
+        module = importlib.import_module(f"pointnet_tf.serving.{_MODULES[form]}")
+    except ModuleNotFoundError as error:
+        raise PointNetError(
+            f"exporting {form} needs the package {error.name}; in the checkout, run: pip install '.[export]'"
+        ) from error
+    quantized: Quantized = {}
+    if training_clouds is None:
+        batches = _random_batches(model)
+    else:
+        quantized = calibrate(model.network, np.delete(training_clouds, np.s_[2::3], axis=0))
+        held = training_clouds[2::3] if len(training_clouds) > 2 else training_clouds
+        batches = np.split(held, range(1, len(held), 8))  # of two sizes
+
+    source = source or to_keras(model.graph)
+    with atomic.replacing(path) as scratch:
+        module.write(model, scratch, quantized)
+        found = np.concatenate(list(map(module.runner(scratch), batches)))
+        expected = np.concatenate([np.asarray(source(batch, training=False)) for batch in batches])
+        if quantized:
+            same = task_of(model.spec).decide(found) == task_of(model.spec).decide(expected)
+            good = same.mean() >= _LEAST_AGREEMENT
+            finding = f"the same class as the Keras model for {same.sum()} of {same.size} training shapes"
+        else:
+            largest = np.abs(found - expected).max()
+            good = largest <= _TOLERANCE * np.abs(expected).max() + 1e-6
+            finding = f"logits within {largest:.1e} of the Keras model's"
+        if not good:
+            raise PointNetError(f"{path} was not written: its check gave only {finding}")
+    return finding
+
+
+def _random_batches(model: StoredModel) -> list[np.ndarray]:
+    """Two batches of different sizes, which shows that both B and N are free."""
+    _, fixed, width = model.input_shape
+    rng, sizes = (
+        np.random.default_rng(0),
+        [(1, model.spec.num_point), (3, fixed or model.network.example.shape[1] + 40)],
+    )
+    batches = [rng.random((*size, width), np.float32) for size in sizes]
+    for batch in batches:
+        batch[..., :3] = (batch[..., :3] - 0.5) * [1.5, 1, 0.5]
+    return [model.spec.as_input(batch) for batch in batches]

@@ -1,0 +1,64 @@
+"""The LiteRT model, with the SavedModel's signature."""
+
+import contextlib
+import io
+import re
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+import tensorflow as tf
+from ai_edge_litert.interpreter import Interpreter
+from tensorflow.lite.python.convert_phase import ConverterError
+
+from pointnet_tf.errors import PointNetError
+from pointnet_tf.geometry import Array
+from pointnet_tf.graph.model import StoredModel
+from pointnet_tf.nn.runtime import KerasRuntime
+from pointnet_tf.serving import saved_model
+from pointnet_tf.serving.quantize import Quantized
+from pointnet_tf.tasks import task_of
+
+
+class _LiteRuntime(KerasRuntime):
+    def __init__(self, quantized: Quantized) -> None:
+        self.quantized = quantized
+
+    def dense_max(self, net: Array, kernel: np.ndarray, bias: np.ndarray, key: int) -> Array:
+        if key not in self.quantized:
+            return super().dense_max(net, kernel, bias, key)
+        # The converter makes what lies between such marks an integer layer, and leaves the rest as it is.
+        layer, mark = self.quantized[key], tf.quantization.fake_quant_with_min_max_args
+        net = mark(net / layer.input_scale, -layer.input_zero, 255 - layer.input_zero)
+        reach = 127 * layer.kernel_scale
+        kernel = tf.quantization.fake_quant_with_min_max_vars_per_channel(
+            (layer.kernel * layer.kernel_scale)[None, None], -reach, reach, narrow_range=True
+        )
+        bias = (layer.bias * layer.kernel_scale).astype(np.float32)
+        products = mark(tf.nn.conv2d(tf.expand_dims(net, 1), kernel, 1, "VALID") + bias, 0, 255)
+        return tf.reduce_max(products, axis=(1, 2)) * layer.output_scale + layer.output_low
+
+
+def write(model: StoredModel, path: Path, quantized: Quantized) -> None:
+    runtime, task = _LiteRuntime(quantized), task_of(model.spec)
+    with tempfile.TemporaryDirectory() as folder, contextlib.redirect_stdout(io.StringIO()):
+        saved_model.save_serving(
+            model, lambda points: task.heads(model.network(points, runtime), saved_model.HEADS), folder
+        )
+        converter = tf.lite.TFLiteConverter.from_saved_model(folder)
+        if quantized:
+            converter.optimizations = [tf.lite.Optimize.DEFAULT]
+        try:
+            path.write_bytes(converter.convert())
+        except ConverterError as error:
+            lacking = re.search(r"TF Select ops: (.*)", str(error))
+            raise PointNetError(
+                f"LiteRT cannot hold this model: it lacks {lacking[1] if lacking else error}"
+            ) from error
+
+
+def runner(path: Path) -> Callable[[np.ndarray], np.ndarray]:
+    """Loads an export as its users do, and returns a function from clouds to logits."""
+    serve = Interpreter(model_content=path.read_bytes()).get_signature_runner()
+    return lambda clouds: serve(points=clouds)["logits"]

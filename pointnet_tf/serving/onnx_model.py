@@ -1,0 +1,46 @@
+"""The ONNX model: `points` float32 [batch, points, C] in, and the SavedModel's five outputs."""
+
+import json
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+import onnx
+import onnxruntime
+from onnx import helper
+
+from pointnet_tf import __version__
+from pointnet_tf.graph.model import StoredModel
+from pointnet_tf.serving.onnx_runtime import OnnxRuntime
+from pointnet_tf.serving.quantize import Quantized
+from pointnet_tf.tasks import task_of
+
+OPSET, IR_VERSION = 18, 8
+
+
+def write(model: StoredModel, path: Path, quantized: Quantized) -> None:
+    spec, task, runtime = model.spec, task_of(model.spec), OnnxRuntime(quantized)
+    graph = runtime.xp
+    with np.errstate(all="ignore"):
+        outputs = task.heads(model.network(graph.input(model.network.example, "points"), runtime), graph)
+    for name, (head, words) in task.text_heads.items():
+        texts = np.array(words, object)
+        outputs[name] = graph.node("Gather", [texts, outputs[head]], texts[outputs[head].example])
+    order = sorted(outputs, key=lambda name: name == "global_feature")  # last, for callers who unpack them by place
+    proto = helper.make_model(
+        graph.finish({name: outputs[name] for name in order}, ["batch", *["num_points"] * (not model.input_shape[1])]),
+        opset_imports=[helper.make_opsetid("", OPSET)],
+        ir_version=IR_VERSION,
+        producer_name="pointnet-tf",
+        producer_version=__version__,
+    )
+    described = ("class_names", "channels", "num_point", "up_axis", "normalize", "value_ranges")
+    helper.set_model_props(proto, {name: json.dumps(getattr(spec, name)) for name in described})
+    onnx.checker.check_model(proto)
+    path.write_bytes(proto.SerializeToString())
+
+
+def runner(path: Path) -> Callable[[np.ndarray], np.ndarray]:
+    """Loads an export as its users do, and returns a function from clouds to logits."""
+    session = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
+    return lambda clouds: session.run(["logits"], {"points": clouds})[0]

@@ -1,0 +1,74 @@
+"""What a model got right on a split, and how far chance could move that."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+Z = 1.96  # deviations that hold 95% of a normal distribution
+
+
+@dataclass(frozen=True)
+class Scores:
+    """The outcome for each of S shapes."""
+
+    labels: np.ndarray
+    predictions: np.ndarray
+    loss: float
+    num_classes: int
+
+    @property
+    def accuracy(self) -> float:
+        return float(np.mean(self.labels == self.predictions))
+
+    @property
+    def confusion(self) -> np.ndarray:
+        """Counts by [true class, predicted class]."""
+        cells = self.labels * self.num_classes + self.predictions
+        return np.bincount(cells, minlength=self.num_classes**2).reshape(self.num_classes, -1)
+
+    @property
+    def by_class(self) -> dict[int, tuple[float, int]]:
+        """Accuracy and count, for the classes that have shapes."""
+        counts, right = np.bincount(self.labels), np.bincount(self.labels, self.labels == self.predictions)
+        return {
+            int(label): (float(right[label] / counts[label]), int(counts[label])) for label in np.flatnonzero(counts)
+        }
+
+    @property
+    def class_accuracy(self) -> float:
+        return float(np.mean([accuracy for accuracy, _ in self.by_class.values()]))
+
+    @property
+    def mistakes(self) -> np.ndarray:
+        """The indices of the shapes that were misclassified."""
+        return np.flatnonzero(self.labels != self.predictions)
+
+    def as_json(self, names: Sequence[str]) -> dict[str, Any]:
+        return {
+            "accuracy": self.accuracy,
+            "class_accuracy": self.class_accuracy,
+            "loss": self.loss,
+            "accuracy_interval": list(self.accuracy_interval),
+            "class_accuracy_interval": list(self.class_accuracy_interval),
+            "count": len(self.labels),
+            "per_class": {names[label]: {"accuracy": a, "count": n} for label, (a, n) in self.by_class.items()},
+            "class_names": list(names),
+        }
+
+    @property
+    def accuracy_interval(self) -> tuple[float, float]:
+        """Wilson's 95% interval. It covers the choice of test shapes, and not that of the training seed."""
+        count, share = len(self.labels), self.accuracy
+        middle, reach = count * share + Z**2 / 2, Z * (count * share * (1 - share) + Z**2 / 4) ** 0.5
+        return max((middle - reach) / (count + Z**2), 0), min((middle + reach) / (count + Z**2), 1)
+
+    @property
+    def class_accuracy_interval(self) -> tuple[float, float]:
+        """Price and Bonett's 95% interval: a normal one, with two right and two wrong shapes shared by the classes."""
+        shares, counts = np.array(list(self.by_class.values())).T
+        extra = 2 / len(counts)
+        shares, counts = (shares * counts + extra) / (counts + 2 * extra), counts + 2 * extra
+        middle, reach = float(shares.mean()), Z * float(np.sum(shares * (1 - shares) / counts)) ** 0.5 / len(counts)
+        return max(middle - reach, 0), min(middle + reach, 1)

@@ -1,0 +1,159 @@
+"""Whatever is derived from a stored graph gives the answers of the Keras model itself."""
+
+import json
+import zipfile
+
+import keras
+import numpy as np
+import pytest
+import tensorflow as tf
+from conftest import randomized, run_python
+from keras import layers, ops
+from networks import MODELS
+
+import pointnet_tf as pn
+from pointnet_tf import PointNetError
+from pointnet_tf.cli import main
+
+RNG = np.random.default_rng(0)
+
+
+def assert_close(found, expected):
+    np.testing.assert_allclose(found, expected, atol=1e-4 * np.abs(expected).max())
+
+
+def clouds(model, count=None):
+    _, fixed, width = model.input_shape
+    points = RNG.random((5, fixed or count, width), np.float32)
+    points[..., :3] *= RNG.uniform(0.5, 3, (5, 1, 3))
+    return points
+
+
+def serve(path, points):
+    """As the manual loads each export, with nothing of ours."""
+    if path.suffix == ".onnx":
+        session = pytest.importorskip("onnxruntime").InferenceSession(path)
+        return dict(
+            zip([one.name for one in session.get_outputs()], session.run(None, {"points": points}), strict=True)
+        )
+    if path.suffix == ".tflite":
+        outputs = (
+            pytest.importorskip("ai_edge_litert.interpreter")
+            .Interpreter(str(path))
+            .get_signature_runner()(points=points)
+        )
+    else:
+        loaded = tf.saved_model.load(str(path))
+        outputs = {name: value.numpy() for name, value in loaded.signatures["serving_default"](points=points).items()}
+    return outputs | {"label": [label.decode() for label in outputs["label"]]}
+
+
+@pytest.fixture(scope="module", params=MODELS)
+def saved(request, tmp_path_factory):
+    """A Keras model, and what `load` makes of its file."""
+    model, path = randomized(MODELS[request.param]()), tmp_path_factory.mktemp("model") / "model.keras"
+    model.save(path)
+    return model, pn.load(path)
+
+
+def test_predict_and_evaluate_give_the_logits_of_keras(saved):
+    model, loaded = saved
+    assert not loaded.stored.network.without_rule
+    sources, labels = clouds(model, 60), np.arange(5) % 3
+    logits = model(np.stack([loaded.load_cloud(source) for source in sources])).numpy()
+    loss = np.mean(keras.losses.sparse_categorical_crossentropy(labels, logits, from_logits=True)) + sum(model.losses)
+    assert_close([result.logits for result in loaded.predict(sources)], logits)
+    scores = pn.evaluate(loaded, (sources, labels), batch_size=3)
+    assert (scores["loss"], scores["accuracy"]) == pytest.approx((loss, np.mean(logits.argmax(1) == labels)), rel=1e-4)
+
+
+@pytest.mark.parametrize("name", ["served", "model.onnx", "model.tflite"])
+def test_an_export_gives_the_logits_of_keras_at_any_size(saved, name, tmp_path):
+    (model, loaded), points = saved, clouds(saved[0], 51)
+    pn.export(loaded, tmp_path / name)
+    outputs, logits = serve(tmp_path / name, points), model(points).numpy()
+    assert_close(outputs["logits"], logits)
+    np.testing.assert_allclose(outputs["probabilities"], ops.softmax(logits), atol=1e-4)
+    assert outputs["class_id"].tolist() == logits.argmax(axis=1).tolist() and outputs["class_id"].dtype == np.int64
+    assert list(outputs["label"]) == [loaded.class_names[number] for number in outputs["class_id"]]
+    assert_close(outputs["global_feature"], loaded.stored.network(points)["global_feature"])
+
+
+class Attention(layers.Layer):
+    def build(self, shape):
+        self.query = self.add_weight((shape[-1], 1), name="kernel")
+
+    def call(self, net):
+        return ops.sum(net * ops.softmax(ops.matmul(net, self.query), axis=1), axis=1)
+
+
+def plain(pool, last=None):
+    points = keras.Input((None, 3))
+    feature = pool(layers.Dense(8)(points))
+    return randomized(keras.Model(points, (last or layers.Dense(3))(feature))), keras.Model(points, feature)
+
+
+@pytest.mark.parametrize(
+    "pool",
+    [
+        lambda net: Attention(name="odd")(net),
+        lambda net: ops.max(layers.Conv1D(8, 3, dilation_rate=2, name="odd")(net), axis=1),
+        lambda net: layers.GlobalAveragePooling1D()(layers.Masking(0.0, name="odd")(ops.relu(net[..., :1]))),
+    ],
+    ids=["class", "option", "mask"],
+)
+def test_a_layer_without_a_rule_runs_in_keras_and_is_refused_by_name_elsewhere(pool, tmp_path):
+    (model, feature), points = plain(pool), RNG.normal(size=(2, 45, 3)).astype(np.float32)
+    model.save(tmp_path / "model.keras")
+    loaded = pn.load(tmp_path / "model.keras")
+    result, cloud = loaded.predict(points[0]), loaded.load_cloud(points[0])[None]
+    assert_close(result.logits, model(cloud)[0])
+    assert_close(result.global_feature, feature(cloud)[0])
+    assert pn.evaluate(loaded, (points[:1], [result.label]))["loss"] == pytest.approx(-np.log(result.probability), 1e-4)
+    pn.export(loaded, tmp_path / "served")
+    assert_close(serve(tmp_path / "served", points)["logits"], model(points))
+    for name in ("model.onnx", "model.tflite"):
+        with pytest.raises(PointNetError, match="odd"):
+            pn.export(loaded, tmp_path / name)
+
+
+@pytest.mark.parametrize(
+    "last", [lambda: layers.Dense(3, "softmax"), lambda: keras.Sequential([layers.Dense(3), layers.Softmax()])]
+)
+def test_a_final_softmax_is_not_applied_twice(last, tmp_path):
+    (model, _), points = plain(layers.GlobalMaxPooling1D(), last()), RNG.normal(size=(1, 45, 3)).astype(np.float32)
+    model.save(tmp_path / "model.keras")
+    loaded = pn.load(tmp_path / "model.keras")
+    assert loaded.predict(points[0]).probability == pytest.approx(
+        np.max(model(loaded.load_cloud(points[0])[None])), 1e-4
+    )
+    pn.export(loaded, tmp_path / "model.onnx")
+    assert_close(serve(tmp_path / "model.onnx", points)["probabilities"], model(points))
+
+
+def test_opening_a_model_runs_no_code_from_it(tmp_path):
+    plain(layers.Lambda(lambda net: ops.max(net, axis=1), name="pool"))[0].save(tmp_path / "lambda.keras")
+    with pytest.raises(PointNetError, match="Lambda"):
+        pn.load(tmp_path / "lambda.keras")
+    (tmp_path / "trap.py").write_text("open('sprung', 'w')")
+    plain(Attention())[0].save(tmp_path / "model.keras")
+    with zipfile.ZipFile(tmp_path / "model.keras") as whole, zipfile.ZipFile(tmp_path / "trap.keras", "w") as changed:
+        for name in whole.namelist():
+            changed.writestr(name, whole.read(name).replace(b'"test_networks"', b'"trap"'))
+    np.save(tmp_path / "cloud.npy", np.eye(3))
+    done = run_python("-m", "pointnet_tf", "predict", "cloud.npy", "--model_path=trap.keras", cwd=tmp_path)
+    assert done.returncode == 1 and "the class Attention" in done.stderr and not (tmp_path / "sprung").exists()
+
+
+def test_the_commands_take_a_plain_model_with_more_channels(tmp_path, capsys):
+    model = keras.Sequential(
+        [keras.Input((None, 6)), layers.Dense(8), layers.GlobalAveragePooling1D(), layers.Dense(2)]
+    )
+    model.save(tmp_path / "model.keras")
+    np.save(tmp_path / "cloud.npy", RNG.random((50, 6)))
+    words = [str(tmp_path / "cloud.npy"), f"--model_path={tmp_path / 'model.keras'}"]
+    assert main(["predict", *words]) == 1 and "--channels" in capsys.readouterr().err
+    assert main(["predict", *words, "--channels=xyz,rgb", "--json"]) == 0
+    assert json.loads(capsys.readouterr().out)["label"] in "01"
+    assert main(["visualize", *words, "--channels=xyz,rgb", f"--output={tmp_path / 'out.png'}"]) == 0
+    assert "50 critical points" in capsys.readouterr().out
