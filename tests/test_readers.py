@@ -220,11 +220,10 @@ def test_bin_widths(read, name, content, layout):
         (float32(XYZ, RGB), (), "6 columns"),
         (float32(UNIT * SHADE[:, None], UNIT), ("xyz",), "6 columns"),
         (float32(XYZ, SHADE), ("xyz", "rgb"), "every 4 columns"),
-        (float32(np.random.default_rng(2).random((240, 4))), (), "3, 4 or more"),
         (float32(XYZ, SHADE)[:-12], (), "cut short"),
         (XYZ.tobytes(), (), "float32"),
     ],
-    ids=range(6),
+    ids=range(5),
 )
 def test_doubtful_bin_is_refused(read, content, layout, message):
     with pytest.raises(PointNetError, match=message):
@@ -310,6 +309,31 @@ def test_a_kitti_crop_of_a_few_points(read, count, layout):
     scan = read("a.bin", float32(xyz, SHADE[:count]), layout)
     np.testing.assert_allclose(values(scan), xyz, rtol=1e-6)
     assert scan.up_axis == "z"
+
+
+@pytest.mark.parametrize("layout", [(), ("xyz",)])
+@pytest.mark.parametrize("count", [3, 6, 9])
+def test_a_recentred_kitti_crop(read, count, layout):
+    for start in range(0, 200, 10):
+        xyz = XYZ[start:][:count] / 10
+        xyz -= xyz.mean(axis=0)
+        scan = read("a.bin", float32(xyz, SHADE[start:][:count].round(2)), layout)
+        np.testing.assert_allclose(values(scan), xyz, rtol=1e-6)
+
+
+@pytest.mark.parametrize("layout", [(), ("xyz",)])
+@pytest.mark.parametrize(
+    "table",
+    [
+        np.c_[XYZ[:3] / 10, RGB[:3, 0]],
+        np.random.default_rng(2).random((240, 4)),
+        np.array([[-0.312, 0.127, -0.563], [0.432, -0.218, 0.353], [-0.127, 0.611, -0.284], [0.007, -0.521, 0.494]]),
+    ],
+    ids=["three rows of four", "columns all alike", "four rows of three"],
+)
+def test_a_bin_that_fits_three_and_four_columns_is_refused(read, table, layout):
+    with pytest.raises(PointNetError, match="3, 4 or more"):
+        read("a.bin", float32(table), layout)
 
 
 @pytest.mark.parametrize("count", [3, 4, 12])

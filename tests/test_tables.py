@@ -11,7 +11,9 @@ XYZ = np.round(np.random.default_rng(0).normal(size=(20, 3)) * 900, 3)
 
 
 def rows(form="{} {} {}", number="{:.3f}".format, points=XYZ):
-    return "".join(form.format(*map(number, row), i=index, n=index + 1) + "\n" for index, row in enumerate(points))
+    """In `form`, i counts from 0, n from 1, and s is shuffled."""
+    lines = (form.format(*map(number, row), i=at, n=at + 1, s=at * 7 % 20) for at, row in enumerate(points))
+    return "".join(line + "\n" for line in lines)
 
 
 def comma(value):
@@ -48,6 +50,16 @@ TABLES = {
     "pandas": ",x,y,z\n" + rows("{i},{},{},{}"),
     "pandas without names": ",0,1,2\n" + rows("{i},{},{},{}"),
     "pandas without names or index": "0,1,2\n" + CLEAN[","],
+    "shuffled index": rows("{s} {} {} {}"),
+    # Where an index repeats, as after pandas.concat, only the header shows what it is.
+    **{f"index under {top!r}": f"{top}\n" + rows("7,{},{},{}") for top in (",0,1,2", "id,0,1,2", ",3,4,5", ",a,b,c")},
+    "pandas, shuffled": ",0,1,2\n" + rows("{s},{},{},{}"),
+    "pandas with tabs": "\t0\t1\t2\n" + rows("7\t{}\t{}\t{}"),
+    "pandas with blanks": " 0 1 2\n" + rows("7 {} {} {}"),
+    "pandas with two indices": ",Unnamed: 0,0,1,2\n" + rows("{s},7,{},{},{}"),
+    "pandas with an index of text": "name,0,1,2\n" + rows("p{s},{},{},{}"),
+    "R's write.csv": '"","V1","V2","V3"\n' + rows('"7",{},{},{}'),
+    "R's write.table": '"V1" "V2" "V3"\n' + rows('"7" {} {} {}'),
     "R": '"x" "y" "z"\n' + rows('"{n}" {} {} {}'),
     "labels": rows("tree {} {} {} leaf"),
     "times": "time,x,y,z\n" + rows("2024-01-02 10:30:{i},{},{},{}"),
@@ -57,7 +69,15 @@ TABLES = {
     "indented": rows("  {}   {}\t{} "),
     "notes of two lines": "x,y,z,note\n" + rows('{},{},{},"top\nof kerb, left"'),
     "inch marks": "x,y,z,note\n" + rows('{},{},{},5" pipe'),
-    "three unknown names": "a,b,c\n" + CLEAN[","],
+    **{
+        f"neutral names or a title {top!r}": f"{top}\n{CLEAN[',']}"
+        for top in (
+            *("a,b,c", "V1,V2,V3", "col1,col2,col3", "Column 1,Column 2,Column 3", "x_raw,y_raw,z_raw", "A B C"),
+            *("LiDAR Range Scan", "Chair, office, 2024", "Scan of a chair, cleaned, final", "# my old chair"),
+        )
+    },
+    "comment that names three of four columns": "# x y z\n" + rows("{} {} {} 7"),
+    "comment under the header": "x y z\n# measured in Bonn\n" + CLEAN[" "],
     "title of three words": "My old chair\n" + CLEAN[" "],
     "title over more columns": "Scan of a chair\n" + rows("{} {} {} 7"),
     "sentence over more columns": "Chair scan final export\n" + rows("{} {} {} 7"),
@@ -151,6 +171,24 @@ def test_columns_that_stay_ambiguous_are_refused(tmp_path):
         ("name,range,azimuth,elevation\n" + rows("a,{},{},{}"), "has name, range"),
         ("range azimuth elevation\n" + CLEAN[" "], "has range, azimuth, elevation"),
         ("x,y,z_ft\n" + CLEAN[","], "z_ft has a unit, and x and y have none"),
+        ("纬度,经度,高程\n" + CLEAN[","], "has 纬度, 经度, 高程"),
+        ("纬度 经度 高程\n" + CLEAN[" "], "has 纬度, 经度, 高程"),
+        ("rho,az,el\n" + CLEAN[","], "has rho, az, el"),
+        ("# Breite in Grad;Laenge in Grad;Tiefe\n" + CLEAN[";"], "has Breite in Grad"),
+        (",Breite,Laenge,Tiefe\n" + rows("7,{},{},{}"), "has Breite, Laenge, Tiefe"),
+        ("x,y,z\n" + rows("{},{},{},7"), "the header has 3 names, and the rows have 4"),
+        ("Breite Länge Höhe\n" + CLEAN[" "], "has Breite, Länge, Höhe"),
+        ("c,b,a\n" + CLEAN[","], "has c, b, a"),
+        ("x (Meter),y (Meter),z (Zentimeter)\n" + CLEAN[","], "zentimeter is not a known unit"),
+        ("x (厘米),y (厘米),z (米)\n" + CLEAN[","], "厘米 is not a known unit"),
+        ("x,y,z [mil]\n" + CLEAN[","], "mil is not a known unit"),
+        ("lon,lat,alt (fathoms)\n" + CLEAN[","], "fathoms is not a known unit"),
+        ("lon (rad),lat (rad),alt (m)\n" + CLEAN[","], "rad is not a known unit"),
+        ("x y z\nmm mm mil\n" + CLEAN[" "], "mil is not a known unit"),
+        ("x,y,z\n厘米,厘米,米\n" + CLEAN[","], "厘米 is not a known unit"),
+        (("x (µm);y (µm);z (mm)\n" + CLEAN[";"]).encode("cp1252"), "not a known unit.*UTF-8"),
+        (("x;y;z\nµm;µm;mm\n" + CLEAN[";"]).encode("cp1252"), "not a known unit.*UTF-8"),
+        (("x (厘米),y (厘米),z (毫米)\n" + CLEAN[","]).encode("gbk"), "not a known unit.*UTF-8"),
         ("21\n" + CLEAN[" "], "promises 21 points, and it holds 20"),
         ("19\n" + CLEAN[" "], "says 19 points, and it holds 20"),
         ("x y z\n", "no line of three or more numbers"),
@@ -168,6 +206,17 @@ def test_channels_name_the_columns_of_an_unknown_header(tmp_path):
     np.testing.assert_array_equal(values(write_and_read(tmp_path, "a.csv", content, ("skip", "xyz"))), XYZ)
     with pytest.raises(PointNetError, match="has gain, u, v, w"):
         write_and_read(tmp_path, "a.csv", content, ("xyz",))
+    scan = write_and_read(tmp_path, "a.csv", "rho,az,el\n" + CLEAN[","], ("xyz",))
+    np.testing.assert_array_equal(values(scan), XYZ)
+
+
+def test_0_1_2_under_a_header_is_a_point(tmp_path):
+    assert values(write_and_read(tmp_path, "a.csv", "x,y,z\n0,1,2\n" + CLEAN[","]))[0].tolist() == [0, 1, 2]
+
+
+def test_degrees_in_another_encoding(tmp_path):
+    scan = write_and_read(tmp_path, "a.csv", ("lon (°);lat (°);alt (ft)\n" + CLEAN[";"]).encode("cp1252"))
+    assert (scan.units, scan.degrees) == ((1, 1, 0.3048), True)
 
 
 @pytest.mark.parametrize(
@@ -180,6 +229,14 @@ def test_channels_name_the_columns_of_an_unknown_header(tmp_path):
         ("x;y;z\ncm;cm;m", (0.01, 0.01, 1), None, False),
         ("x y z\n[m] [m] [ft]", (1, 1, 0.3048), None, False),
         ("Easting_m;Northing_m;Elevation (US survey feet)", (1, 1, 1200 / 3937), "z", False),
+        ("x (m);y (m);z (ft AMSL)", (1, 1, 0.3048), None, False),
+        ("x\uff08cm\uff09;y\uff08cm\uff09;z\uff08m\uff09", (0.01, 0.01, 1), None, False),
+        ("x (µm);y (µm);z (mm)", (1e-6, 1e-6, 1e-3), None, False),
+        ("x (px);y (px);z (px)", None, None, False),
+        ("X (East);Y (North);Z (Up)", None, None, False),
+        ("Point[0];Point[1];Point[2]", None, None, False),
+        ("x;y;z\nfloat;float;double", None, None, False),
+        ("Easting (UTM 33N);Northing (UTM 33N);Height (m a.s.l.)", (1, 1, 1), "z", False),
         ("lon;lat;alt_ft", (1, 1, 0.3048), "z", True),
         ("x (deg);y (deg);z (m)", (1, 1, 1), "z", True),
     ],

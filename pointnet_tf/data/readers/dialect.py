@@ -40,9 +40,11 @@ def count_line(line: str, width: int) -> int | None:
 
 def detect(head: text.Block) -> Dialect:
     style, top = _find_rows(head), 0
+    first_cell = split(content(head.lines[style.start]), style.separator)[0]
+    may_have_index = first_cell.isdecimal() or 0 not in style.numeric
     # A title may have numbers where the data has them, but the data never starts above its header.
     for at, line in enumerate(head.lines[: style.start + _TITLE_ROWS]):
-        if found := header.known(line, style.separator, style.width, style.numeric):
+        if found := header.known(line, style.separator, style.width, style.numeric, may_have_index):
             style, top = _find_rows(head, at + 1)._replace(names=found, heading=(content(line),)), at + 1
             break
     for at, line in enumerate(head.lines[top : style.start], top):
@@ -50,15 +52,22 @@ def detect(head: text.Block) -> Dialect:
             style = style._replace(promised=count)
         elif top and (found := header.with_units(style.names or [], line, style.separator)):
             style = style._replace(names=found, heading=(*style.heading, content(line)))
+        elif not top and content(line).split() == [str(number) for number in range(style.width - 1)]:
+            style = _without_index(style, 1)  # pandas' header, between blanks
         elif _looks_like_data([cell for cell in split(content(line), style.separator) if cell], style.width):
             return style._replace(start=at)  # parsing it will say what is wrong
-        elif not style.names and (found := header.unknown(line, style.separator, style.width, style.numeric)):
-            if "xyz" in names.locate(found):
+        elif not style.names:
+            style = _without_index(style, header.index_columns(line, style.separator, style.width))
+            found = header.unknown(line, style.separator, style.width, style.numeric)
+            if found and "xyz" in names.locate(found):
                 cause = f"the header has {len(found)} names, and the rows have {style.width} values"
                 raise line_error(head.first + at, f"{cause}: {', '.join(found[:40])}")
             style = style._replace(names=found)
-    first, *rest = (split(content(line), style.separator) for line in head.lines[style.start :][:_SAMPLE_ROWS])
-    return style._replace(start=style.start + _is_column_numbers(first, rest))
+    return style if top else _skip_column_numbers(style, head.lines)
+
+
+def _without_index(style: Dialect, index_columns: int) -> Dialect:
+    return style._replace(numeric=[column for column in style.numeric if column >= index_columns])
 
 
 def _find_rows(head: text.Block, start: int = 0) -> Dialect:
@@ -105,11 +114,18 @@ def _splits_fractions(rows: list[list[str]]) -> bool:
     return "-0" in wholes or any(re.match(r"0\d", cell) for cell in fractions)
 
 
-def _is_column_numbers(first: list[str], rest: list[list[str]]) -> bool:
-    """pandas heads unnamed columns with 0, 1, 2."""
-    filled = [cell for cell in first if cell]
+def _skip_column_numbers(style: Dialect, lines: list[str]) -> Dialect:
+    """pandas heads unnamed columns with 0, 1, 2, which look like a row. The columns before them are its index."""
+    first, *rest = (split(content(line), style.separator) for line in lines[style.start :][:_SAMPLE_ROWS])
+    numbered = _numeric(first)
+    if not numbered or not all(first[at].isdecimal() for at in numbered):
+        return style
+    numbers, unnamed_index = [int(first[at]) for at in numbered], not first[0]
+    counts = numbers == list(range(len(numbers))) or (unnamed_index and numbers == sorted(set(numbers)))
     fractions = any(re.search(r"\d[.,]\d", cell) for cells in rest for cell in cells)
-    return filled == [str(column) for column in range(len(filled))] and (fractions or not first[0])
+    if counts and (fractions or (numbers[0] == 0 and (unnamed_index or numbered[0] > style.numeric[0]))):
+        return _without_index(style, numbered[0])._replace(start=style.start + 1)
+    return style
 
 
 def _looks_like_data(cells: list[str], width: int) -> bool:

@@ -92,9 +92,9 @@ def from_unnamed(columns: Sequence[np.ndarray], layout: Layout, usual: Sequence[
 
 
 def _counts_rows(columns: Sequence[np.ndarray]) -> bool:
-    """Whether the first column is an index: whole numbers that go up by one, or just go up beside fractions."""
+    """Whether the first column is an index: whole numbers that go up by one, or never repeat beside fractions."""
     first = columns[0][:1000].astype(np.float64)
     if len(first) < 3 or (first % 1).any():
         return False
     fractions = all((column[:1000] % 1).any() for column in columns[1:4])
-    return bool((np.diff(first) == 1).all() or (fractions and (np.diff(first) > 0).all()))
+    return bool((np.diff(first) == 1).all() or (fractions and np.diff(np.sort(first)).all()))

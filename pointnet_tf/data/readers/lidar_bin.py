@@ -16,6 +16,7 @@ _KITTI = ("xyz", "intensity")
 _NUSCENES = ("xyz", "intensity", "skip")  # the last is the laser's ring
 _SCANOBJECTNN = ("xyz", "normal", "rgb", "skip", "skip")  # after a count; the last two are labels
 _FEW_VALUES = 2000  # fewer may show a period by chance, or fail to show one
+_FEWEST_FOR_PERIOD = 48  # values; in fewer, three columns can pass for four, and four for three
 _WIDER_MARGIN = 4  # how much nearer rows of 8 or 12 must lie to each other than rows of 4
 _SAMPLE, _BINS, _LONGEST_PERIOD = 12_000, 8, 12
 _ADVICE = (
@@ -60,8 +61,11 @@ def _read_rows(file: IO[bytes], start: int, layout: fields.Layout, up_axis: str 
 
 def _plain_layout(sample: np.ndarray, period: int, size: int, said_xyz: bool) -> fields.Layout:
     """Chooses between bare xyz and KITTI's four columns."""
-    if period == 1 and not said_xyz and size % 48 == 0:
-        raise PointNetError(f"could have 3, 4 or more columns. {_ADVICE}")
+    if size % 48 == 0 and period in (1, 3, 4):  # the size fits both widths
+        unclear = period == 1 or len(sample) < _FEWEST_FOR_PERIOD
+        may_be_four = period == 4 or not (sample[3::4] < 0).any()  # intensity is not negative
+        if (period == 1 and not said_xyz) or (unclear and may_be_four and not _has_reflectance(sample)):
+            raise PointNetError(f"could have 3, 4 or more columns, and its values do not show which. {_ADVICE}")
     if period == 4 or (period == 1 and not said_xyz and size % 12):
         return _KITTI
     lengths = np.linalg.norm(sample[: len(sample) // 6 * 6].reshape(-1, 2, 3), axis=2)
@@ -77,15 +81,26 @@ def _short_period(sample: np.ndarray, size: int, layout: fields.Layout) -> int:
     fitting = [width for width in range(3, _LONGEST_PERIOD + 1) if size % (4 * width) == 0]
     steps = {width: np.nanmean(np.abs(sample[width:] - sample[:-width])) for width in fitting if 2 * width <= count}
     fractions = (sample >= 0) & (sample <= 1)
-    if 4 in fitting and stated <= 4 and fractions[3::4].all() and not fractions.all():  # KITTI's reflectance
-        margins = {width: 1 if width % 4 else _WIDER_MARGIN for width in steps}
-        if all(steps[4] <= margins[width] * steps[width] for width in steps):
+    if 4 in fitting and stated <= 4 and fractions[3::4].all():
+        certain = _has_reflectance(sample)
+        margins = {width: 1 if width % 4 else _WIDER_MARGIN for width in steps if width % 4 == 0 or not certain}
+        if (certain or not fractions.all()) and all(steps[4] <= margins[width] * steps[width] for width in margins):
             return 4
     period = _period(sample)
     if period > 1 or not steps:
         return period
     nearest = min(steps, key=lambda width: steps[width] * (1 if width <= 4 else 2))
     return nearest if nearest > 4 else 1
+
+
+def _has_reflectance(sample: np.ndarray) -> bool:
+    """Whether every fourth value is in 0..1, and stands out from the others in a way that chance does not explain."""
+    rows = sample.reshape(-1, 4).astype(np.float64)
+    fractions = (rows >= 0) & (rows <= 1)
+    # KITTI stores hundredths, and other sensors a byte.
+    rounded = np.any([np.isclose(rows, np.round(rows * top) / top, rtol=0, atol=1e-7) for top in (100, 255)], axis=0)
+    chance = ((fractions[:, :3].sum() + 1) / (3 * len(rows) + 2)) ** len(rows)
+    return bool(fractions[:, 3].all() and (chance < 1e-5 or (rounded[:, 3].all() and rounded[:, :3].mean() < 0.5)))
 
 
 def _period(sample: np.ndarray) -> int:

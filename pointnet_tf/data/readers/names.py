@@ -1,6 +1,7 @@
 """What the names of columns mean: their channel, their axis and their unit."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 
 from pointnet_tf.errors import PointNetError
@@ -46,7 +47,7 @@ _NAMES: dict[str, list[tuple[str, ...]]] = {
 }
 _OTHER_QUANTITIES = {
     *("time", "timestamp", "t", "gpstime", "frame", "label", "class", "classification", "id", "index"),
-    *("range", "distance", "depth", "azimuth", "theta", "phi", "ring"),
+    *("range", "distance", "depth", "azimuth", "theta", "phi", "ring", "rho", "radius", "az", "el"),
 }
 _KNOWN = _OTHER_QUANTITIES.union(*(group for groups in _NAMES.values() for group in groups)) - {"e", "n", "h", "i", "b"}
 
@@ -65,13 +66,24 @@ _METRES = {
     r"yd|yards?": 0.9144,
 }
 _DEGREES = r"deg|degrees?|°"
+# Directions and datums, which brackets may hold beside a unit or in its place.
+_NOT_UNITS = (
+    r"\b((east|north)(ings?)?|west|south|up|down|left|right|forward|elevation|height|altitude|depth|[enxyz]|local|world"
+    r"|a?msl|a\.?s\.?l|agl|aod|ahd|nh?n|ellipsoid(al)?|orthometric|float\d*|double"
+    r"|(utm|wgs|epsg|etrs|nad|navd|ngvd|egm)[ :]?\d*[ns]?)\b|^[\d-]$"
+)
 BRACKETS = r"\s*\([^()]*\)|\s*\[[^\[\]]*\]"
 _SUFFIX = re.compile(rf"(?:[_ /]in)?[_ /.]+(us[_ ]ft|ft[_ ]us|{'|'.join(_METRES)}|{_DEGREES})$")
 
 
+def _lower(name: str) -> str:
+    """Lower case, with full-width letters and brackets as ASCII."""
+    return unicodedata.normalize("NFKC", name).lower()
+
+
 def simplify(name: str) -> str:
     """ "//X", "X (m)", "x_mm", "scalar_X" and ROS's "field.x" are all "x"."""
-    name = _SUFFIX.sub("", re.sub(BRACKETS, "", re.sub(r"\[(\d)\]", r"\1", name)).strip().lower())
+    name = _SUFFIX.sub("", re.sub(BRACKETS, "", re.sub(r"\[(\d)\]", r"\1", _lower(name))).strip())
     return re.sub(r"^(scalar[_ ]|field\.)|[\W_]", "", name)
 
 
@@ -86,6 +98,14 @@ def count_known(names: Sequence[str]) -> int:
     return sum(simplify(name) in _KNOWN for name in names)
 
 
+def are_neutral(names: Sequence[str]) -> bool:
+    """Whether names only count their columns, as V1, V2, V3 and a, b, c and x_raw, y_raw, z_raw do."""
+    if len(set(map(len, names))) != 1:
+        return False
+    varying = [letters for letters in zip(*map(str.lower, names), strict=True) if len(set(letters)) > 1]
+    return len(varying) == 1 and len({ord(letter) - at for at, letter in enumerate(varying[0])}) == 1
+
+
 def metres(unit: str) -> float | None:
     """The metres in a unit such as "mm", "[ft]" or "US survey foot"."""
     unit = re.sub(r"[\W_]", "", unit.lower().removeprefix("in "))
@@ -97,14 +117,19 @@ def is_unit(unit: str) -> bool:
 
 
 def _unit(name: str) -> str:
-    stated = re.findall(BRACKETS, name) + [suffix[1] for suffix in _SUFFIX.finditer(name.lower())]
-    return next(filter(is_unit, (unit.strip("()[] ") for unit in stated)), "")
+    """The text of a name's unit, known or not; empty if it has none."""
+    stated = [text.strip()[1:-1] for text in re.findall(BRACKETS, _lower(name))]
+    stated += [suffix[1] for suffix in _SUFFIX.finditer(_lower(name))]
+    stated = [re.sub(_NOT_UNITS, "", text).strip(" ,.") for text in stated]
+    return next(filter(is_unit, stated), "".join(stated))
 
 
 def in_degrees(axes: Sequence[str]) -> bool:
-    """Whether the names of x, y and z say that the first two are longitude and latitude."""
+    """Whether the names of x, y and z say that the first two are longitude and latitude in degrees."""
     units = [_unit(name) for name in axes[:2]]
-    return not any(map(metres, units)) and (simplify(axes[0]) in _LONGITUDES or all(units))
+    if any(metres(unit) or unit.startswith("rad") for unit in units):
+        return False
+    return simplify(axes[0]) in _LONGITUDES or all(map(is_unit, units))
 
 
 def up_axis(axes: Sequence[str]) -> str | None:
@@ -114,8 +139,16 @@ def up_axis(axes: Sequence[str]) -> str | None:
 
 def units(axes: Sequence[str]) -> tuple[float, float, float] | None:
     """The metres in one x, y and z, by their names. An axis without a unit has that of x and y."""
-    x, y, z = (metres(_unit(name)) for name in axes)
-    if in_degrees(axes):
+    texts, degrees = [_unit(name) for name in axes], in_degrees(axes)
+    unknown = [text for text in texts[2 * degrees :] if text and not metres(text)]
+    if unknown and {text or texts[0] or texts[1] for text in texts} != {unknown[0]}:
+        raise PointNetError(
+            f"its columns {', '.join(axes)} differ in their units, and {unknown[0]} is not a known unit of length, so "
+            "its proportions are unknown; write each unit as m, cm, mm, um, ft or in"
+            + (", or save the file as UTF-8" if "\\x" in unknown[0] else "")
+        )
+    x, y, z = map(metres, texts)
+    if degrees:
         return (1.0, 1.0, z) if z else None
     if horizontal := x or y:
         return horizontal, y or horizontal, z or horizontal

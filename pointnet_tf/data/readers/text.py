@@ -56,10 +56,10 @@ class Block(NamedTuple):
 
 
 class Lines:
-    """The rest of a file as UTF-8 text. Names and comments may be in any encoding: only numbers must be legible."""
+    """The rest of a file as UTF-8 text. Other bytes become escapes, so that different names stay different."""
 
     def __init__(self, file: IO[bytes], lines_before: int = 0) -> None:
-        self._stream = io.TextIOWrapper(file, "utf-8-sig", errors="replace")
+        self._stream = io.TextIOWrapper(file, "utf-8-sig", errors="backslashreplace")
         self._taken = lines_before
 
     def __enter__(self) -> Self:
