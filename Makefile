@@ -16,7 +16,7 @@ demo: $(VENV)/.installed
 	$(BIN)/python examples/saved_model.py demo/log/saved_model
 
 test: $(VENV)/.installed
-	$(BIN)/pytest -q --numprocesses 2 --dist loadfile
+	$(BIN)/pytest -q --numprocesses 2 --dist worksteal
 
 lint: $(VENV)/.installed
 	$(BIN)/ruff check .

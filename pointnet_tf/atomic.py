@@ -4,14 +4,13 @@ import json
 import os
 import shutil
 import tempfile
+import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
 
 from pointnet_tf.errors import PointNetError
-
-MARK = "written by pointnet-tf"  # near the start of the pictures and point files that a command may later replace
 
 
 @contextmanager
@@ -41,11 +40,16 @@ def replacing(path: Path) -> Iterator[Path]:
         remove(scratch)
 
 
-def is_marked(path: Path) -> bool:
+def mark(path: Path, command: str) -> str:
+    """Text for the start of a file, by which that command knows that it may replace it under that name."""
+    return f"pointnet-tf {command} {zlib.crc32(os.fsencode(path.name)):08x}"
+
+
+def is_marked(path: Path, command: str) -> bool:
     if not path.is_file():
         return False
     with path.open("rb") as file:
-        return MARK.encode() in file.read(256)
+        return mark(path, command).encode() in file.read(256)
 
 
 def refuse_to_replace(paths: Iterable[Path], flag: str) -> None:

@@ -1,3 +1,4 @@
+import gc
 import os
 import subprocess
 import sys
@@ -7,9 +8,11 @@ import h5py
 import numpy as np
 import pytest
 
-os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+os.environ.update(TF_CPP_MIN_LOG_LEVEL="3", TF_ENABLE_ONEDNN_OPTS="0")
+gc.set_threshold(100_000)  # tracing makes so many objects that the usual collections take a tenth of the time
 
 ROOT = Path(__file__).parent.parent
+SMALL = f"--model={ROOT / 'tests/small_network.py'}"
 SHARED = ROOT.parent / "shared"
 
 
@@ -25,6 +28,14 @@ def shared():
 def seeded_keras():
     if "keras" in sys.modules:
         sys.modules["keras"].utils.set_random_seed(0)
+
+
+@pytest.fixture
+def forked(monkeypatch):
+    """Makes `utils.processes` start its processes without importing TensorFlow again."""
+    from forked import Forked
+
+    monkeypatch.setattr("utils.processes.Popen", Forked)
 
 
 def write_shards(folder, train=12, test=5, points=32, width=3, names=("flat", "round", "long"), seed=0):
@@ -58,7 +69,7 @@ def step_of(model, strategy=None, **settings):
 def randomized(model, seed=0):
     """Moves every weight off its start, with negative gammas too, so that no part of the network is idle."""
     rng = np.random.default_rng(seed)
-    for name, variable in ((variable.path, variable) for variable in model.weights if variable.shape):
+    for name, variable in ((variable.path, variable) for variable in model.weights if len(variable.shape)):
         if name.endswith("variance"):
             variable.assign(rng.uniform(0.5, 1.5, variable.shape))
         elif name.endswith("gamma"):
@@ -79,12 +90,12 @@ def shards(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def train_flags(shards):
-    return [f"--data_dir={shards}", "--num_point=32", "--batch_size=8"]
+    return [f"--data_dir={shards}", "--num_point=32", "--batch_size=8", SMALL]
 
 
 @pytest.fixture(scope="session")
 def run(tmp_path_factory, train_flags):
-    """The folder of a finished run of the paper's network. Tests that change it take a copy."""
+    """The folder of a finished run of the paper's recipe. Tests that change it take a copy."""
     from pointnet_tf.cli import main
 
     folder = tmp_path_factory.mktemp("run")

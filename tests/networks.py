@@ -2,6 +2,7 @@
 
 import keras
 import numpy as np
+import small_network
 import tensorflow as tf
 from keras import layers, ops
 
@@ -76,7 +77,7 @@ def every_activation(points, num_outputs):
 
 
 def with_an_extra_layer():
-    base = ours(model="pointnet_cls_basic")()
+    base = ours(model=small_network.get_model)()
     return keras.Model(base.input, layers.Dense(3, name="fc4")(layers.ReLU()(base.output)))
 
 
@@ -87,7 +88,11 @@ def ours(**settings):
 MODELS = {
     "paper": ours(normalize="sphere"),
     "unusual": ours(
-        normalize="box", up_axis="z", channels="xyz,normal,intensity", activation="leaky_relu", feature_transform=False
+        normalize="box",
+        up_axis="z",
+        channels="xyz,normal,intensity",
+        activation="leaky_relu",
+        model="pointnet_cls_basic",
     ),
     "invariant": ours(rotation_invariant=True, model=residual, channels="xyz,normal"),
     "residual": ours(model=residual, normalize="center", up_axis="x", typical_ranges={"xyz": (0, 4)}),

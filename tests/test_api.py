@@ -2,6 +2,7 @@
 
 import os
 import random
+import shutil
 import signal
 
 import keras
@@ -15,7 +16,7 @@ import pointnet_tf as pn
 from pointnet_tf import PointNetError, tf_util
 from pointnet_tf.cli import main
 from utils.check_kills import assert_same_run
-from utils.processes import read_metrics
+from utils.processes import read_metrics, running
 
 FILE = """
 import keras
@@ -67,12 +68,13 @@ def test_arrays_go_to_an_export_and_no_global_state_changes():
     assert model.predict(test[0][0]).global_feature.shape == (16,)
 
 
-def test_a_file_of_unnamed_layers_trains_resumes_and_is_a_starting_point(train_flags, tmp_path, capsys):
+def test_a_file_of_unnamed_layers_trains_resumes_and_is_a_starting_point(forked, train_flags, tmp_path, capsys):
     def train(folder, *flags):
-        return main(["train", *train_flags, f"--log_dir={folder}", *flags])
+        return main(["train", *train_flags[:-1], f"--log_dir={folder}", *flags])
 
     (tmp_path / "net.py").write_text(FILE.format(units=8))
-    assert train("whole", "--model=net.py", "--max_epoch=2") == train("parts", "--model=net.py", "--max_epoch=1") == 0
+    assert train("whole", "--model=net.py", "--max_epoch=2") == 0
+    max((shutil.copytree(tmp_path / "whole", tmp_path / "parts") / "checkpoints").iterdir()).unlink()
     assert train("parts", "--model=./net.py", "--max_epoch=2") == 0
     assert_same_run(tmp_path / "parts", tmp_path / "whole")
     assert [node.config["rate"] for node in pn.load("whole").stored.graph.nodes if node.kind == "Dropout"] == [0.5]
@@ -85,8 +87,10 @@ def test_a_file_of_unnamed_layers_trains_resumes_and_is_a_starting_point(train_f
     (tmp_path / "net.py").write_text(FILE.format(units=9))
     assert train("parts", "--model=net.py", "--max_epoch=3") == 1 and "layers changed" in capsys.readouterr().err
     np.save("cloud.npy", np.eye(3))
-    done = run_python("-m", "pointnet_tf", "predict", "cloud.npy", "--model_path=whole", "--model=net.py", "--top_k=1")
-    assert done.stdout == f"cloud.npy: {pn.load('whole').predict('cloud.npy', 1)}\n", done.stderr
+    words = [ROOT / "pointnet_tf/__main__.py", "predict", "cloud.npy", "--model_path=whole", "--top_k=1"]
+    with running(words) as without, running([*words, "--model=net.py"]) as given:
+        assert "the class Pool" in without.communicate(200)[0]
+        assert given.communicate(200)[0] == f"cloud.npy: {pn.load('whole').predict('cloud.npy', 1)}\n"
 
 
 @pytest.mark.parametrize(

@@ -25,11 +25,15 @@ def egg(count):
 
 
 @pytest.mark.parametrize("count", [200, 1024, 30_000])
-@pytest.mark.parametrize("kind", ["one", "clumps", "near and far", "one percent", "empty pixels"])
+@pytest.mark.parametrize(
+    "kind", ["one", "clumps", "a far clump", "markers", "near and far", "one percent", "empty pixels"]
+)
 def test_the_cloud_is_that_of_the_clean_scan(count, kind):
     added = {
         "one": [[3, 0, 0]],
         "clumps": np.repeat(shell(2, 2, 3), 3, axis=0) + shell(6) / 100,
+        "a far clump": shell(min(count // 100 + 1, 7)) / 20 + [9, 0, 0],
+        "markers": [[-9999] * 3, [-9999] * 3, [np.finfo("f").max] * 3],
         "near and far": [[0, 0, 1.7], [0, 40, 0], [-1e6, 0, 0], [1e12, 0, 1e12]],
         "one percent": shell(count // 100, 2, 4),
         "empty pixels": np.zeros((count // 2, 3)),

@@ -7,6 +7,7 @@ import time
 import keras
 import numpy as np
 import pytest
+import small_network
 import tensorflow as tf
 from conftest import ROOT, randomized, step_of
 
@@ -27,7 +28,7 @@ tf.config.set_logical_device_configuration(
     tf.config.list_physical_devices("CPU")[0], [tf.config.LogicalDeviceConfiguration()] * 2
 )
 # A low rate and no Adam, which would turn the rounding in a gradient of zero into a full step.
-STEADY = ["--model=pointnet_cls_basic", "--optimizer=momentum", "--learning_rate=1e-5", "--rotation=none", "--jitter=0"]
+STEADY = ["--optimizer=momentum", "--learning_rate=1e-5", "--rotation=none", "--jitter=0"]
 STEADY += ["--keep_prob=1"]
 
 
@@ -43,16 +44,16 @@ def batch(size=12, seed=0):
     return clouds.astype(np.float32), np.arange(size, dtype=np.int32) % 3
 
 
-def new_step(strategy, **network):
+def new_step(strategy):
     keras.utils.set_random_seed(0)
     with strategy.scope():
-        model = randomized(get_model(3, keep_prob=1.0, **network))
+        model = randomized(get_model(3, keep_prob=1.0, model=small_network.get_model))
         return step_of(model, strategy, optimizer="momentum", transform_rate=0.5)
 
 
-@pytest.mark.parametrize(("size", "network"), [(12, {}), (7, {"model": "pointnet_cls_basic"})])
-def test_a_step_on_replicas_is_the_step_on_one_device(size, network):
-    alone, together = new_step(Strategy(), **network), new_step(mirrored(), **network)
+@pytest.mark.parametrize("size", [12, 7])
+def test_a_step_on_replicas_is_the_step_on_one_device(size):
+    alone, together = new_step(Strategy()), new_step(mirrored())
     start, largest = alone.state(), []
     for seed in range(7):
         alone.restore(start)
@@ -89,7 +90,7 @@ def test_replicas_drop_different_units():
 def test_an_overflow_on_one_replica_skips_the_step_on_all():
     strategy = mirrored()
     with strategy.scope():
-        step = step_of(get_model(3, model="pointnet_cls_basic"), strategy, precision="mixed_float16")
+        step = step_of(get_model(3, model=small_network.get_model), strategy, precision="mixed_float16")
 
     def gradients():
         on_second = tf.equal(tf.distribute.get_replica_context().replica_id_in_sync_group, 1)
@@ -103,7 +104,7 @@ def test_fit_under_a_strategy_is_fit_on_one_device_even_with_an_empty_replica():
     losses = []
     for strategy in (Strategy(), mirrored()):
         with strategy.scope():
-            model = randomized(get_model(3, input_transform=False, keep_prob=1.0, reg_weight=0.01))
+            model = randomized(get_model(3, model=small_network.get_model, keep_prob=1.0, reg_weight=0.01))
             model.compile(keras.optimizers.SGD(1e-4), keras.losses.SparseCategoricalCrossentropy(from_logits=True))
         losses += model.fit(*batch(12), 12, verbose=0, shuffle=False).history["loss"]
     assert losses[1] == pytest.approx(losses[0], rel=1e-4)
@@ -115,7 +116,7 @@ def test_mirrored_scores_each_shape_once_and_its_run_resumes_on_one_device(train
     monkeypatch.setattr(distributed, "join", lambda _: mirrored())  # TensorFlow allows a process one such strategy
     scored, score = [], Evaluator.score
     monkeypatch.setattr(Evaluator, "score", lambda *given: scored.append(list(given[2])) or score(*given))
-    command = ["train", *train_flags, "--model=pointnet_cls_basic", "--recipe=fast", "--precision=mixed_float16"]
+    command = ["train", *train_flags, "--recipe=fast", "--precision=mixed_float16"]
     command.append(f"--log_dir={tmp_path}")
     assert main([*command, "--distribute=mirrored", "--max_epoch=1"]) == 0
     assert sorted(scored) == [[0, 1, 2], [3, 4, 5, 6]]
@@ -126,7 +127,7 @@ def test_mirrored_scores_each_shape_once_and_its_run_resumes_on_one_device(train
     assert len(read_metrics(tmp_path)) == 2
 
 
-def test_two_workers_survive_a_kill_and_learn_what_one_process_does(train_flags, tmp_path):
+def test_two_workers_survive_a_kill_and_learn_what_one_process_does(forked, train_flags, tmp_path):
     def commands(epochs):
         flags = [*train_flags, *STEADY, "--distribute=multi_worker", f"--max_epoch={epochs}"]
         return [[ROOT / "train.py", *flags, f"--log_dir={tmp_path / name}"] for name in ("chief", "other")]
@@ -164,7 +165,7 @@ def test_two_workers_survive_a_kill_and_learn_what_one_process_does(train_flags,
         ([["--seed=1"], ["--seed=1"]], ["holds a different run", "on the chief: "]),
     ],
 )
-def test_a_refusal_reaches_every_worker_and_loses_nothing(train_flags, tmp_path, extra, words):
+def test_a_refusal_reaches_every_worker_and_loses_nothing(forked, train_flags, tmp_path, extra, words):
     config = {"settings": {"seed": 0}, "data": {}, "data_dir": ""}
     RunFolder(tmp_path).write_config(config)
     (tmp_path / "model.keras").touch()
@@ -175,9 +176,9 @@ def test_a_refusal_reaches_every_worker_and_loses_nothing(train_flags, tmp_path,
     assert (tmp_path / "model.keras").exists()
 
 
-def test_a_worker_that_waits_for_the_others_can_be_stopped(train_flags, tmp_path):
+def test_a_worker_that_waits_for_the_others_can_be_stopped(forked, train_flags, tmp_path):
     command = [ROOT / "train.py", *train_flags, "--distribute=multi_worker", f"--log_dir={tmp_path}"]
-    with workers([command, ["-c", "pass"]]) as (waiting, _):
+    with workers([command, [ROOT / "train.py", "--help"]]) as (waiting, _):
         read_until(waiting, "is waiting")
         time.sleep(1)
         waiting.send_signal(signal.SIGINT)

@@ -72,9 +72,9 @@ def test_wrong_shapes_are_drawn_and_names_stay_text(shards, tmp_path):
     drawn = sorted(int(path.name.split("_")[0]) for path in (tmp_path / "dump").glob("*_label_*.png"))
     assert drawn == np.flatnonzero(pairs[:, 0] != pairs[:, 1]).tolist() != []
     assert f"test0.h5[{drawn[0]}]" in Image.open(next((tmp_path / "dump").glob(f"{drawn[0]}_*"))).text["Title"]
-    (tmp_path / "dump/9_label_mine_pred_too.png").write_text("mine")
+    kept = next((tmp_path / "dump").glob("*_label_*.png")).rename(tmp_path / "dump/9_label_a_pred_b_kept.png")
     evaluate(tmp_path / "model.keras", other, tmp_path / "dump")
-    assert [path.read_text() for path in (tmp_path / "dump").glob("*_label_*.png")] == ["mine"]
+    assert list((tmp_path / "dump").glob("*_label_*.png")) == [kept]
 
 
 @pytest.mark.parametrize("name", ["metrics.json", "confusion.png", "pred_label.txt", "log_evaluate.txt"])
@@ -149,7 +149,7 @@ np.savez("out.npz", moved=serve(points=np.tile(points[:1], (1, 41, 1)) * 1000 + 
     np.testing.assert_allclose(outputs["probabilities"], tf.nn.softmax(logits), atol=1e-4)
     assert outputs["class_id"].tolist() == logits.argmax(axis=1).tolist()
     assert outputs["label"].tolist() == [("flat", "round", "long")[number] for number in outputs["class_id"]]
-    assert outputs["global_feature"].shape == (7, 1024)
+    assert outputs["global_feature"].shape == (7, 128)
 
 
 def test_rotation_and_robustness_change_the_shapes_whatever_the_batch(run, shards, tmp_path, capsys):

@@ -13,6 +13,7 @@ onnxruntime = pytest.importorskip("onnxruntime")
 litert = pytest.importorskip("ai_edge_litert.interpreter")
 
 RNG = np.random.default_rng(0)
+FORMS = {"model.onnx": "onnx", "model.tflite": "litert"}
 OUTPUTS = ["logits", "probabilities", "class_id", "label", "global_feature"]
 
 
@@ -31,7 +32,9 @@ def test_int8_is_calibrated_on_the_runs_shards_and_stays_close(run, tmp_path, na
     found, exact = serve(tmp_path / name, points), read_model(run).network(points)
     error = np.linalg.norm(found["global_feature"] - exact["global_feature"]) / np.linalg.norm(exact["global_feature"])
     assert 1e-4 < error < 0.1
-    assert (tmp_path / name).stat().st_size < 4 * 3_480_049 - 3 * 3 * 128 * 1024 * 0.8
+    export(read_model(run), FORMS[name], whole := tmp_path / f"whole_{name}")
+    kernel = next(op for op in read_model(run).network.operations if op.kind == "dense_max").params["kernel"].T
+    assert kernel.tobytes() in whole.read_bytes() and kernel.tobytes() not in (tmp_path / name).read_bytes()
 
 
 def test_int8_keeps_the_negative_values_of_leaky_relu(tmp_path):

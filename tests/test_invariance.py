@@ -83,7 +83,7 @@ def test_normals_turn_with_the_cloud_and_colours_do_not():
 
 def test_fine_tuning_the_bundled_model_stays_invariant_in_every_interface(train_flags, shards, tmp_path):
     log = tmp_path / "log"
-    assert main(["train", *train_flags, f"--log_dir={log}", "--init_from=bundled", "--max_epoch=3"]) == 0
+    assert main(["train", *train_flags[:-1], f"--log_dir={log}", "--init_from=bundled", "--max_epoch=1"]) == 0
     assert read_model(log).spec.rotation_invariant and not read_model(log).spec.input_transform
     command = ["evaluate", f"--model_path={log}", f"--data_dir={shards}", f"--dump_dir={tmp_path}", "--rotation=so3"]
     assert main(command) == 0

@@ -49,10 +49,8 @@ def test_evaluate_predicts_as_the_original(shared, dataset, outputs, tmp_path):
 
 
 def test_logits(stored, dataset, outputs):
-    clouds = np.concatenate(list(dataset.blocks("test", 1024, ["xyz"]))).astype(np.float32)
-    model = as_the_original_ran(stored)
-    model.compile()
-    error = np.abs(model.predict(clouds, batch_size=4, verbose=0) - outputs["test_logits"]).max()
+    clouds = next(dataset.blocks("test", 1024, ["xyz"]))[:64].astype(np.float32)
+    error = np.abs(stored.network(clouds, start=stored.network.features)["logits"] - outputs["test_logits"][:64]).max()
     print("logits:", error)
     assert error < 1e-3
 

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 from cloud_files import write_every_format
-from conftest import randomized, run_python
+from conftest import SMALL, randomized, run_python
 
 from pointnet_tf import PointNetError, get_model, load
 from pointnet_tf.cli import main
@@ -66,7 +66,7 @@ def test_load_takes_paths_arrays_and_lists_of_any_size(run, tmp_path):
     np.save(tmp_path / "cloud.npy", cloud)
     one = classifier.predict(cloud)
     assert sum(probability for _, probability in one.top) == pytest.approx(1)
-    assert one.global_feature.shape == (1024,)
+    assert one.global_feature.shape == (128,)
     several = classifier.predict([tmp_path / "cloud.npy", blob(1, 5000), cloud])
     for same in (*several[::2], classifier.predict(cloud.tolist()), *classifier.predict(cloud[None])):
         np.testing.assert_allclose(same.logits, one.logits, atol=1e-3)
@@ -86,7 +86,7 @@ def test_only_colour_solves_a_colour_task_and_all_interfaces_agree(channels, tmp
             np.save(folder / f"{number}.npy", np.hstack([shape, colour + RNG.integers(-20, 20, (64, 3))]))
     shards, log = f"--data_dir={tmp_path / 'shards'}", tmp_path / "log"
     assert main(["prepare", str(tmp_path / "scans"), shards, "--channels=xyz,rgb", "--up_axis=z", "--workers=1"]) == 0
-    training = ["--recipe=fast", "--max_epoch=8", "--batch_size=8", "--model=pointnet_cls_basic", "--num_point=64"]
+    training = ["--recipe=fast", "--max_epoch=8", "--batch_size=8", SMALL, "--num_point=64"]
     assert main(["train", shards, f"--log_dir={log}", f"--channels={channels}", *training]) == 0
     assert main(["evaluate", shards, f"--model_path={log}", f"--dump_dir={tmp_path}"]) == 0
     assert json.loads((tmp_path / "metrics.json").read_text())["accuracy"] == (1 if "rgb" in channels else 0.5)
@@ -118,12 +118,12 @@ def test_train_starts_from_a_model_and_takes_its_shape(train_flags, tmp_path):
     source = randomized(get_model(5, model="pointnet_cls_basic", activation="leaky_relu"))
     source.save(tmp_path / "source.keras")
     flags = [f"--init_from={tmp_path / 'source.keras'}", "--max_epoch=1", "--learning_rate=1e-6"]
-    assert main(["train", *train_flags, f"--log_dir={tmp_path / 'log'}", *flags]) == 0
+    assert main(["train", *train_flags[:-1], f"--log_dir={tmp_path / 'log'}", *flags]) == 0
     tuned = read_model(tmp_path / "log")
     assert (tuned.spec.activation, tuned.spec.class_names) == ("leaky_relu", ("flat", "round", "long"))
     np.testing.assert_allclose(tuned.weights["fc1"][0], source.get_layer("fc1").kernel, atol=1e-4)
     (tmp_path / "source.keras").unlink()  # resuming does not need it
-    assert main(["train", *train_flags, f"--log_dir={tmp_path / 'log'}", *flags]) == 0
+    assert main(["train", *train_flags[:-1], f"--log_dir={tmp_path / 'log'}", *flags]) == 0
 
 
 def test_predict_reads_unnamed_columns_as_prepare_did(tmp_path, monkeypatch):

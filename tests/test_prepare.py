@@ -105,7 +105,7 @@ def test_copies_in_any_form_stay_on_one_side_of_every_split_that_is_drawn():
     rng = np.random.default_rng(0)
     for path in list(Path("scans").rglob("*.xyz")):
         xyz = rng.permutation(np.loadtxt(path, delimiter=",")) @ random_rotations("so3", 1, rng)[0]
-        np.savetxt(path.with_suffix(".txt"), xyz * 1000 + 5000, "%.2f")
+        np.savetxt(path.with_suffix(".txt"), xyz * 3.28 + 5000, "%.2f")
     assert prepare("--workers=1", "--test_fraction=0.4") == 0
     found = sides()
     assert all(found[source] == found[source[:-3] + "xyz"] for source in found) and len(stored("test")) > 8

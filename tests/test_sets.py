@@ -8,11 +8,12 @@ import h5py
 import numpy as np
 import pytest
 from cloud_files import write_every_format, write_las
-from conftest import randomized
+from conftest import SMALL, randomized
 
 from pointnet_tf import PointNetError, geometry, get_model, load
 from pointnet_tf.api.prepare import prepare
 from pointnet_tf.cli import main
+from pointnet_tf.data.clouds import read_scan
 from pointnet_tf.data.shards import open_dataset
 from pointnet_tf.data.store import CloudStore
 from pointnet_tf.training.plan import make_plan
@@ -113,7 +114,7 @@ def test_fast_and_best_erase_neither_handedness_nor_proportions_nor_heading():
         assert used == {("none", False, 1)}
     assert planned("paper").settings.rotation == "up"
     write_set(cone, 15)
-    prepare("scans", "shards", num_point=128, overwrite=True)
+    prepare("scans", "shards", num_point=128, overwrite=True, up_axis="y")
     assert planned(num_point=128).settings.rotation == "up"
 
 
@@ -142,6 +143,34 @@ def test_intensity_on_another_scale_is_converted_in_shards_and_refused_in_a_file
         np.testing.assert_allclose(store.read(np.array([0]))[0], expected, atol=1e-5)
     with pytest.raises(PointNetError, match=r"had 0\.\.255"):
         model.predict(np.column_stack([np.eye(3), [20_000, 30_000, 40_000]]))
+
+
+def test_the_same_values_in_another_format_or_as_fractions_give_the_same_cloud():
+    def save(path, xyz):
+        shades = np.linspace(0, 300 if path.parent.name == "a" else 200, 100).astype(int)
+        write_las(path, xyz, intensity=shades // 2, **dict.fromkeys(("red", "green", "blue"), shades))
+
+    write_set(blob, 3, save, "las")
+    prepare("scans", "shards", num_point=100, channels="xyz,rgb,intensity")
+    model, scan = model_of(planned(num_point=100)), read_scan("scans/b/0.las")
+    table = np.column_stack([column for name in model.spec.channels for column in scan.channels[name]])
+    for same in (table, table / [1, 1, 1, 65535, 65535, 65535, 255]):
+        np.testing.assert_allclose(model.load_cloud(same), model.load_cloud("scans/b/0.las"), atol=1e-6)
+
+
+def test_a_model_that_records_no_ranges_or_axis_is_scored_on_new_shards_as_it_predicts():
+    def save(path, xyz):
+        write_las(path, xyz, intensity=np.linspace(0, 300 if path.parent.name == "a" else 200, 100))
+
+    write_set(blob, 3, save, "las")
+    prepare("scans", "shards", num_point=32, channels="xyz,intensity")
+    get_model(2, model="pointnet_cls_basic", channels="xyz,intensity", normalize="sphere", num_point=32).save(
+        "old.keras"
+    )
+    model, dataset = load("old.keras"), open_dataset("shards")
+    with closing(CloudStore(dataset, "train", model.spec, Path())) as store:
+        expected = [model.load_cloud(source) for source in dataset.sources("train")]
+        np.testing.assert_allclose(store.read(np.arange(len(store))), expected, atol=1e-5)
 
 
 def test_dark_16_bit_colour_stays_dark_beside_8_bit_formats():
@@ -192,7 +221,7 @@ def test_brightness_and_size_are_learnt_and_every_interface_agrees():
         for number in range(24):
             np.save(f"scans/{kind}/{number}.npy", make(kind, rng))
     prepare("scans", "shards", num_point=64, channels="xyz,intensity", normalize="center", up_axis="z", workers=1)
-    training = ["--recipe=fast", "--max_epoch=12", "--batch_size=8", "--model=pointnet_cls_basic", "--num_point=64"]
+    training = ["--recipe=fast", "--max_epoch=12", "--batch_size=8", SMALL, "--num_point=64"]
     assert main(["train", "--data_dir=shards", "--eval_every=12", *training]) == 0
     assert main(["evaluate", "--data_dir=shards", "--model_path=log"]) == 0
     assert json.loads(Path("dump/metrics.json").read_text())["accuracy"] >= 0.9

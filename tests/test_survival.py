@@ -19,8 +19,8 @@ from utils import check_kills
 from utils.processes import read_metrics
 
 
-def test_killed_runs_end_as_an_undisturbed_one(train_flags, tmp_path):
-    cut_short = check_kills.check(3, [*train_flags, "--model=pointnet_cls_basic"], tmp_path)
+def test_killed_runs_end_as_an_undisturbed_one(forked, train_flags, tmp_path):
+    cut_short = check_kills.check(3, train_flags, tmp_path)
     assert cut_short[".npz"] >= 1
 
 

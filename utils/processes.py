@@ -9,16 +9,17 @@ import sys
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from subprocess import Popen
 from typing import Any
 
 ROOT = Path(__file__).parent.parent
 
 
 @contextmanager
-def running(words: Sequence[object], **environment: str) -> Iterator[subprocess.Popen[str]]:
+def running(words: Sequence[object], **environment: str) -> Iterator[Popen[str]]:
     """Starts Python, with all that it prints in `stdout`. It is killed when the block ends."""
     command, environment = [sys.executable, *map(str, words)], {**os.environ, "PYTHONPATH": str(ROOT), **environment}
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, env=environment) as one:
+    with Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, env=environment) as one:
         try:
             yield one
         finally:
@@ -26,7 +27,7 @@ def running(words: Sequence[object], **environment: str) -> Iterator[subprocess.
 
 
 @contextmanager
-def workers(commands: Sequence[Sequence[object]]) -> Iterator[list[subprocess.Popen[str]]]:
+def workers(commands: Sequence[Sequence[object]]) -> Iterator[list[Popen[str]]]:
     """A process for each command, with the TF_CONFIG of a cluster on loopback."""
     with ExitStack() as stack:
         free = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in commands]
@@ -39,7 +40,7 @@ def workers(commands: Sequence[Sequence[object]]) -> Iterator[list[subprocess.Po
         ]
 
 
-def read_until(process: subprocess.Popen[str], text: str) -> str:
+def read_until(process: Popen[str], text: str) -> str:
     """What the process prints, up to the first line that has the text."""
     seen = ""
     for line in process.stdout or ():

@@ -133,7 +133,7 @@ def classes(runs: Mapping[str, Run]) -> str:
 
 
 def draw_curves(runs: Mapping[str, Run], original_curves: Path | None) -> None:
-    with picture(report.DOCS / "curves.png", (8, 4), dpi=120) as figure:
+    with picture(report.DOCS / "curves.png", (8, 4), "reproduce", dpi=120) as figure:
         axes = figure.subplots()
         if original_curves:
             rows = list(csv.DictReader(original_curves.read_text(encoding="utf-8-sig").splitlines()))

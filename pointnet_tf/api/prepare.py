@@ -52,7 +52,9 @@ def prepare(
     )
     target = Target(Path(data_dir).expanduser(), num_point, spec, overwrite, seed, test_fraction)
     target.existing_files()
-    unsettled = dataclasses.replace(target, spec=dataclasses.replace(spec, up_axis=up_axis or geometry.UNKNOWN_AXIS))
+    unsettled = dataclasses.replace(
+        target, spec=dataclasses.replace(spec, up_axis=up_axis or geometry.UNKNOWN_AXIS), up_axis_given=bool(up_axis)
+    )
     reading = (unsettled, layout if channels else (), skip_bad, workers)
     if not isinstance(source, str | os.PathLike):
         return convert_arrays(source, *reading)

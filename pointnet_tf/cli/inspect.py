@@ -20,7 +20,7 @@ from pointnet_tf.data.readers.fields import Layout, channels_of, parse_layout
 from pointnet_tf.errors import PointNetError, naming
 
 _CAUSES = {
-    "non_finite": "with NaN or infinity",
+    "non_finite": "NaN or infinity",
     "flagged": "flagged as withheld or noise",
     "empty_pixels": "empty pixels (0 0 0)",
     "repeats": "repeats",
@@ -85,8 +85,8 @@ def _describe(name: str, layout: Layout) -> dict[str, Any]:
 
 def _format(facts: dict[str, Any]) -> str:
     rows = {"points": f"{facts['points']:,}"}
-    if causes := [f"{count:,} {_CAUSES[cause]}" for cause, count in facts["dropped"].items() if count]:
-        rows["dropped"] = ", ".join(causes)
+    if causes := [f"{_CAUSES[cause]}: {count:,}" for cause, count in facts["dropped"].items() if count]:
+        rows["dropped"] = "; ".join(causes)
     if facts["kept_points"] < facts["points"]:
         drawn = facts["points"] + facts["non_finite_points"] - sum(facts["dropped"].values()) > facts["kept_points"]
         rows["kept"] = f"{facts['kept_points']:,}" + (f", of a random draw of {samples.EXAMINED:,}" if drawn else "")

@@ -38,14 +38,15 @@ def run(flags: FlagValues, arguments: Sequence[str]) -> None:
     ply = png.with_name(f"{png.stem}_critical.ply")
     if ply.resolve() == source.resolve():
         raise PointNetError(f"the critical points would replace {source}; choose another --output")
-    atomic.refuse_to_replace([path for path in (png, ply) if not atomic.is_marked(path)], "--output")
+    atomic.refuse_to_replace([path for path in (png, ply) if not atomic.is_marked(path, "visualize")], "--output")
     model = common.open_model(flags)
     check_up_axis(spec := model.spec, flags.up_axis)
     with naming(source):
         sample = model.read_sample(source, flags.channels)
-        cloud = sample.to_cloud(spec, flags.up_axis)
+        up_axis = flags.up_axis or (sample.up_axis if spec.rotation_invariant else None)  # only to draw it upright
+        cloud = sample.to_cloud(spec, up_axis)
 
-    explanation = explain(model.stored, cloud, sample.axis_under(spec, flags.up_axis))
+    explanation = explain(model.stored, cloud, sample.axis_under(spec, up_axis))
     top = task_of(spec).prediction(explanation.outputs, 5).top
     plot.draw(explanation, top, f"{folders.printable(source.name)}: {top[0].label}", png)
     write_ply(ply, sample.values["xyz"][explanation.critical])

@@ -8,16 +8,20 @@ import numpy as np
 from pointnet_tf import geometry
 from pointnet_tf.data import ranges
 from pointnet_tf.data.shards import Dataset
-from pointnet_tf.errors import PointNetError
-from pointnet_tf.geometry.spec import ModelSpec, Ranges
+from pointnet_tf.errors import PointNetError, naming
+from pointnet_tf.geometry.spec import CloudSpec, ModelSpec, Ranges
 
 _TYPICAL = (0.01, 0.99)  # quantiles of a shape's colours that a few glints do not move
 
 
 def stored_up_axis(dataset: Dataset, spec: ModelSpec) -> str:
-    """The up axis of the shards. Where the shards' or the model's is unknown, they are taken to be alike."""
+    """The up axis of the shards, or the model's where they are taken to be alike, as `predict` would take the files.
+
+    That is so if either is unknown, or if the model's was only assumed and the user has not stated the shards'.
+    """
     axis = dataset.spec.up_axis if dataset.spec else spec.shard_up_axis
-    return spec.up_axis if geometry.UNKNOWN_AXIS in (axis, spec.up_axis) else axis
+    alike = geometry.UNKNOWN_AXIS in (axis, spec.up_axis) or not (dataset.up_axis_given or spec.format_axes)
+    return spec.up_axis if alike else axis
 
 
 def model_blocks(dataset: Dataset, split: str, spec: ModelSpec) -> Iterator[np.ndarray]:
@@ -33,16 +37,13 @@ def model_blocks(dataset: Dataset, split: str, spec: ModelSpec) -> Iterator[np.n
             values = block[..., span]
             if name == "xyz":
                 values *= prepared.unit / spec.unit if prepared and prepared.unit and spec.unit else 1
-            elif prepared:  # in 0..1 already, but perhaps from another range than the model's set had
-                for kind in prepared.value_ranges.keys() & spec.value_ranges.keys():
-                    low, high = prepared.value_ranges[kind]
-                    only = sum(other.startswith(name) for other in prepared.value_ranges) == 1
-                    if kind.startswith(name) and only and [low, high] != spec.value_ranges[kind]:
-                        _to_unit_range(low + values * (high - low), values, kind, spec.value_ranges, dataset)
             elif name == "normal":
-                values[:] = geometry.unit_length(values)
-            else:  # other people's shards hold colours as their files did
-                _to_unit_range(values, values, name, spec.value_ranges, dataset)
+                values[:] = values if prepared else geometry.unit_length(values)
+            elif not prepared:  # other people's shards hold colours as their files did
+                _to_unit_range(values, values, name, spec, dataset)
+            elif found := _other_range(prepared, spec, name):
+                kind, low, high = found
+                _to_unit_range(low + values * (high - low), values, kind, spec, dataset)
         yield block
 
 
@@ -74,8 +75,15 @@ def _stored_blocks(dataset: Dataset, split: str, spec: ModelSpec) -> Iterator[np
     )
 
 
-def _to_unit_range(stored: np.ndarray, out: np.ndarray, kind: str, value_ranges: Ranges, dataset: Dataset) -> None:
-    try:
-        out[:] = [ranges.to_unit_range(cloud, kind, (cloud.min(), cloud.max()), value_ranges) for cloud in stored]
-    except PointNetError as error:
-        raise PointNetError(f"{dataset.path}: {error}") from None
+def _other_range(prepared: CloudSpec, spec: ModelSpec, channel: str) -> tuple[str, float, float] | None:
+    """The kind and the range that all of a channel's values in the shards came from, if the model's set had another."""
+    kinds = sorted(kind for kind in prepared.value_ranges if kind.startswith(channel))
+    if len({tuple(prepared.value_ranges[kind]) for kind in kinds}) != 1:
+        return None
+    low, high = prepared.value_ranges[kinds[0]]
+    return None if spec.value_ranges.get(kinds[0]) == [low, high] else (kinds[0], low, high)
+
+
+def _to_unit_range(stored: np.ndarray, out: np.ndarray, kind: str, spec: ModelSpec, dataset: Dataset) -> None:
+    with naming(dataset.path):
+        out[:] = [ranges.to_unit_range(cloud, kind, (cloud.min(), cloud.max()), spec) for cloud in stored]

@@ -43,7 +43,7 @@ class Sample:
         if self.unit and spec.unit:
             values["xyz"] = values["xyz"] * (self.unit / spec.unit)
         for name, kind in self.kinds.items():
-            values[name] = ranges.to_unit_range(values[name], kind, self.extremes[kind], spec.value_ranges)
+            values[name] = ranges.to_unit_range(values[name], kind, self.extremes[kind], spec)
         cloud = geometry.normalize(np.hstack([values[name] for name in spec.channels]), spec.normalize)
         cloud = geometry.change_up_axis(cloud, self.axis_under(spec, up_axis), spec.up_axis, spec.channels)
         return cloud.astype(np.float32)
@@ -101,9 +101,11 @@ def clean_rows(scan: Scan, channels: Sequence[str], most: int = EXAMINED) -> tup
     if not len(rows):
         raise PointNetError("has only empty pixels: every point is 0 0 0")
 
-    rows = sampling.at_most(rows, most)
-    strays = cleaning.strays(coordinates(scan, rows))
-    return rows[~strays], {**dropped, "strays": int(strays.sum())}
+    examined = sampling.at_most(rows, most)
+    sane = np.abs(sampling.gather(scan.channels["xyz"], examined)).max(axis=1) < _LARGEST_COORDINATE
+    rows = examined[sane] if sane.mean() > 0.9 else examined  # a few are markers for no value; more are damage
+    rows = rows[~cleaning.strays(coordinates(scan, rows))]
+    return rows, {**dropped, "strays": len(examined) - len(rows)}
 
 
 def usable_points(scan: Scan, channels: Sequence[str]) -> np.ndarray:

@@ -65,6 +65,7 @@ class Target:
     overwrite: bool = False
     seed: int = 0
     test_fraction: float = 0.2
+    up_axis_given: bool = True
     official: bool = False  # the points are those of the paper's ModelNet40, by their archive's checksum
 
     def existing_files(self) -> list[Path]:
@@ -113,6 +114,7 @@ def write_shards(
         description = {
             "format_version": FORMAT_VERSION,
             **vars(target.spec),
+            "up_axis_given": target.up_axis_given,
             "seed": target.seed,
             "test_fraction": target.test_fraction,
             "official_modelnet40": target.official,

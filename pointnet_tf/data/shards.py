@@ -47,6 +47,7 @@ class Dataset:
     class_names: tuple[str, ...] | None
     spec: CloudSpec | None = None  # only `prepare` records one
     drawn_with: tuple[int, float] | None = None  # its --seed and --test_fraction
+    up_axis_given: bool = True  # False if `prepare` found the axis itself
     official: bool = False  # `prepare` made these from the paper's ModelNet40 shards
 
     def shards(self, split: str) -> list[Shard]:
@@ -205,7 +206,11 @@ def _read_description(path: Path) -> dict:
     except (ValueError, KeyError, TypeError, AttributeError) as error:
         raise PointNetError(f"{path}: cannot be used as the description of these shards: {error}") from error
     drawn_with = (described.get("seed", 0), described.get("test_fraction", 0.2))  # version 1 does not record them
-    return {"spec": spec, "drawn_with": drawn_with, "official": described.get("official_modelnet40") is True}
+    flags = {
+        "official": described.get("official_modelnet40") is True,
+        "up_axis_given": described.get("up_axis_given", True),
+    }
+    return {"spec": spec, "drawn_with": drawn_with, **flags}
 
 
 @contextmanager

@@ -12,8 +12,8 @@ from pointnet_tf.data.readers import SUFFIXES
 from pointnet_tf.errors import PointNetError
 
 _SPLIT_FOLDER = re.compile(
-    r"(\d*|data)((?P<train>train(ing)?)|(?P<test>test(ing|s)?|holdout|heldout)"
-    r"|(?P<val>val(id|idate|idation)?|dev|eval|evaluation))(data)?(sets?|split|files|samples|scans)?"
+    r"(\d*|data)((?P<train>train(ing)?|训练集?)|(?P<test>test(ing|s)?|holdout|heldout|测试集?)"
+    r"|(?P<val>val(id|idate|idation)?|dev|eval|evaluation|验证集?))(data)?(sets?|split|files|samples|scans)?"
 )
 _EXPECTED = "expected a folder for each class, such as chair/a.ply, chair/train/a.ply or train/chair/a.ply"
 

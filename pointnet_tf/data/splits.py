@@ -11,39 +11,44 @@ from pointnet_tf.data.readers.scan import Scan
 from pointnet_tf.data.samples import Sample, coordinates
 from pointnet_tf.data.sources import Entry
 from pointnet_tf.geometry.sampling import gather
+from pointnet_tf.geometry.spec import CloudSpec
 
 _QUANTILES = np.linspace(0, 1, 17)
-_ROUNDING = 5e-4  # of a shape's size: fingerprints that differ by no more are those of one shape
+_ROUNDING = 5e-4  # of a shape's size: the least by which the fingerprints of copies may differ
 
 
 def fingerprint(scan: Scan, sample: Sample, with_size: bool) -> np.ndarray:
     """Numbers that copies of a shape share, in any format, row order, offset and rotation, and unless `with_size` unit.
 
     They are the count of its points, their distances from the centre and from the farthest point, and the mean of each
-    colour that is used, as the same points in another colour are another object.
+    colour that is used, as the same points in another colour are another object. The first number is how far
+    rounding may have moved the others.
     """
     shades = [
-        to_unit_range(gather(scan.channels[name], sample.rows), kind, sample.extremes[kind], {}).mean(axis=0)
+        to_unit_range(gather(scan.channels[name], sample.rows), kind, sample.extremes[kind], CloudSpec()).mean(axis=0)
         for name, kind in sample.kinds.items()
     ]
     xyz = coordinates(scan, sample.rows)
+    steps = np.diff(np.sort(xyz[:, 0]))
+    step = steps[steps > 0].min(initial=np.inf) if scan.triangles is None else 0  # of the stored coordinates
     xyz = xyz - xyz.mean(axis=0)
     radii = np.linalg.norm(xyz, axis=1)
     distances = np.quantile([radii, np.linalg.norm(xyz - xyz[radii.argmax()], axis=1)], _QUANTILES, axis=1)
     size = radii.max() or 1
     levels = np.log(np.hstack([size if with_size else 1, *(shade + 1e-6 for shade in shades)]))
-    return np.r_[len(xyz) + radii.mean() / size, distances.ravel() / size, levels]
+    tolerance = max(min(1.5 * step / size, 0.3 / len(xyz) ** 0.5, 0.02), _ROUNDING)  # another scan differs by more
+    return np.r_[tolerance, radii.mean() / size + np.log(len(xyz)) / 2, distances.ravel() / size, levels]
 
 
 def group_copies(fingerprints: np.ndarray) -> np.ndarray:
     """[S, K] -> [S]: a number for each shape, which its copies share."""
-    groups, order = np.arange(len(fingerprints)), np.argsort(fingerprints[:, 0])
-    firsts = fingerprints[order, 0]
-    for place, start in enumerate(np.searchsorted(firsts, firsts - _ROUNDING)):
-        near = order[start:place]
-        same = near[np.abs(fingerprints[near] - fingerprints[order[place]]).max(axis=1) <= _ROUNDING]
-        if len(same):
-            groups[np.isin(groups, [*groups[same], order[place]])] = groups[same[0]]
+    groups, order = np.arange(len(fingerprints)), np.argsort(fingerprints[:, 1])
+    tolerances, numbers = fingerprints[order, 0], fingerprints[order, 1:]
+    starts, stops = (np.searchsorted(numbers[:, 0], numbers[:, 0] + side * tolerances) for side in (-1, 1))
+    for own, tolerance, start, stop in zip(numbers, tolerances, starts, stops, strict=True):
+        same = groups[order[start:stop][np.abs(numbers[start:stop] - own).max(axis=1) <= tolerance]]
+        if len(set(same)) > 1:
+            groups[np.isin(groups, same)] = same[0]
     return groups
 
 

@@ -44,7 +44,7 @@ def survey(files: Sequence[FileFacts], labels: np.ndarray, asked: CloudSpec) -> 
             )
     overridden = up_axis == asked.up_axis and any(file.up_axis not in (None, up_axis) for file in files)
     value_ranges = ranges.ranges_of_set(file.extremes for file in files)
-    notes += [f"{kind} is scaled from {low}..{high} in every file" for kind, (low, high) in value_ranges.items()]
+    notes += [f"the range of {kind} is {low}..{high} in every file" for kind, (low, high) in value_ranges.items()]
     unit = _commonest(file.unit for file in files)
     spec = dataclasses.replace(asked, up_axis=up_axis, format_axes=not overridden, unit=unit, value_ranges=value_ranges)
     return spec, notes

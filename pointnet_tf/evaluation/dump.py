@@ -19,7 +19,6 @@ from pointnet_tf.plots.canvas import shorten
 from pointnet_tf.tasks.scores import Scores
 
 _ALWAYS = ("log_evaluate.txt", "pred_label.txt", "metrics.json", "confusion.png")
-_PICTURE = re.compile(r"(\d+_label_.*_pred_.*|robustness|confusion)\.png")
 
 
 @dataclass(frozen=True)
@@ -67,7 +66,8 @@ class Results:
     def write(self, folder: Path, log: Sequence[str], mistakes: tuple[CloudStore, Sequence[str]] | None) -> None:
         """Replaces an earlier evaluation, and nothing else. `mistakes` has the shapes to draw and their files."""
         scores, names, earlier = self.scores, self.names, earlier_files(folder)
-        pictures = {index: folder / self._picture_name(index) for index in scores.mistakes if mistakes}
+        wrong = {at: (names[scores.labels[at]], names[scores.predictions[at]]) for at in scores.mistakes if mistakes}
+        pictures = {index: folder / _picture_name(index, *labels) for index, labels in wrong.items()}
         check_folder(folder, [*pictures.values(), *[folder / "robustness.png"] * bool(self.corrupted)])
         for old in earlier:
             if old.suffix == ".png":
@@ -81,14 +81,14 @@ class Results:
         confusion.draw(scores.confusion, names, folder / "confusion.png")
         for index, path in pictures.items():
             assert mistakes
-            true, predicted = names[scores.labels[index]], names[scores.predictions[index]]
+            true, predicted = wrong[index]
             title = f"{shorten(mistakes[1][index], 90)}\n{shorten(true, 36)}, taken for {shorten(predicted, 36)}"
             views.draw_three(mistakes[0].read(np.array([index]))[0, :, :3], title, path)
 
-    def _picture_name(self, index: int) -> str:
-        pair = self.scores.labels[index], self.scores.predictions[index]
-        true, predicted = (re.sub(r'[\x00-\x1f/\\:*?"<>|]', "_", self.names[label])[:25] for label in pair)
-        return f"{index}_label_{true}_pred_{predicted}.png"
+
+def _picture_name(index: int, *labels: str) -> str:
+    true, predicted = (re.sub(r'[\x00-\x1f/\\:*?"<>|]', "_", label)[:25] for label in labels)
+    return f"{index}_label_{true}_pred_{predicted}.png"
 
 
 def check_folder(folder: Path, pictures: Sequence[Path] = ()) -> None:
@@ -108,8 +108,10 @@ def earlier_files(folder: Path) -> set[Path]:
         found.add("metrics.json")
     if holds("log_evaluate.txt", rb"\nScored all \d+ "):
         found |= {"log_evaluate.txt", *["pred_label.txt"] * holds("pred_label.txt", rb"\A(\d+, \d+\n)+\Z")}
-    unmarked = "metrics.json" in found and not holds("metrics.json", rb'"version"')  # 0.1 did not mark its pictures
-    for path in folder.glob("*.png"):
-        if _PICTURE.fullmatch(path.name) and (atomic.is_marked(path) or (unmarked and holds(path.name, b"Matplotlib"))):
-            found.add(path.name)
+    if len(found) == 3 and not holds("metrics.json", rb'"version"'):  # release 0.1 did not mark its pictures
+        names = json.loads((folder / "metrics.json").read_bytes())["class_names"]
+        pairs = enumerate(np.loadtxt(folder / "pred_label.txt", int, delimiter=",", ndmin=2))
+        drawn = [_picture_name(index, names[true], names[predicted]) for index, (predicted, true) in pairs]
+        found |= {name for name in ("confusion.png", "robustness.png", *drawn) if holds(name, b"Matplotlib")}
+    found |= {path.name for path in folder.glob("*.png") if atomic.is_marked(path, "evaluate")}
     return {folder / name for name in found}

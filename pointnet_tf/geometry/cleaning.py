@@ -11,6 +11,7 @@ NEIGHBOURS = 3  # so a clump of up to three points is still stray
 REACH = 0.35  # of the cloud's radius: a point with that many neighbours within this is part of the object
 SPACINGS = 3  # in a sparse cloud, the reach is at least this many times the usual distance to the third neighbour
 _BULK = 0.9  # the share of the points that decides the radius and the spacing; the rest may be strays
+_FAR = 2.5  # radii from the centre
 _FEW_STRAYS = 30  # with more, strays are one another's neighbours by chance, so the reach shrinks
 _LANDMARKS, _SUPPORT = 256, 4096  # sample sizes: for the first, quick test, and for the close look
 _BLOCK = 1 << 16  # distances held at once
@@ -30,13 +31,13 @@ def bulk(xyz: np.ndarray) -> tuple[np.ndarray, float]:
     for _ in range(3):
         centre = inside @ xyz / inside.sum()
         squares = _squares(xyz - centre)
-        limit = np.quantile(squares, _BULK, method="lower") * (1 + 1e-5)  # equal distances stay equal under rounding
+        limit = _bulk_limit(squares) * (1 + 1e-5)  # equal distances stay equal under rounding
         inside = (squares <= limit).astype(float)
     return centre, float(np.sqrt(limit)) or 1.0
 
 
 def strays(xyz: np.ndarray) -> np.ndarray:
-    """[N, 3] distinct points -> [N] booleans: those far from the object, alone or in clumps of up to three.
+    """[N, 3] distinct points -> [N] booleans: those far from the object, alone or in small clumps.
 
     A point that a chain of points links to the object is kept, so legs, masts and wires keep their ends.
     """
@@ -47,24 +48,31 @@ def strays(xyz: np.ndarray) -> np.ndarray:
     xyz = (xyz - centre) / radius
     outwards = np.argsort(_squares(xyz))  # samples of this order do not depend on the order of the rows
     landmarks = xyz[_evenly(outwards, _LANDMARKS)]
-    near = np.concatenate([np.count_nonzero(block < REACH**2, axis=1) for block in _distances(xyz, landmarks)])
-    suspects = outwards[near[outwards] <= NEIGHBOURS]  # a landmark counts itself
+    suspects = outwards[_neighbours(xyz, landmarks, REACH)[outwards] <= NEIGHBOURS]  # a landmark counts itself
     if not len(suspects):
         return stray
 
     sample = _evenly(outwards, _SUPPORT)
-    least = SPACINGS * np.quantile(_nth_nearest(landmarks, xyz[sample], NEIGHBOURS + 1), _BULK, method="lower")
-    support = np.union1d(sample, _evenly(suspects, _SUPPORT))
+    least = SPACINGS * _bulk_limit(_nth_nearest(landmarks, xyz[sample], NEIGHBOURS + 1))
+    support = np.flatnonzero(np.bincount(np.r_[sample, _evenly(suspects, _SUPPORT)]))
     gaps = _nth_nearest(xyz[suspects], xyz[support], NEIGHBOURS + 1)
     crowding = max(np.count_nonzero(gaps > least) / _FEW_STRAYS, 1)
     reach = max(least, REACH / np.cbrt(crowding))
     stray[suspects[gaps > reach]] = True
+    if len(far := suspects[_squares(xyz[suspects]) > _FAR**2]):  # a larger clump too, if it is compact and far out
+        stray[far] |= _neighbours(xyz[far], xyz[support], reach) == _neighbours(xyz[far], xyz[support], 2 * reach)
 
     linked = support[~stray[support]]
     while len(linked) and len(rest := np.flatnonzero(stray)):
         linked = rest[_nth_nearest(xyz[rest], xyz[linked], 1) <= reach]
         stray[linked] = False
     return stray
+
+
+def _bulk_limit(values: np.ndarray) -> float:
+    """The quantile `_BULK`. `np.quantile` would import masked arrays, which a cold start notices."""
+    place = int(_BULK * (len(values) - 1))
+    return np.partition(values, place)[place]
 
 
 def _evenly(rows: np.ndarray, most: int) -> np.ndarray:
@@ -91,6 +99,11 @@ def _distances(points: np.ndarray, others: np.ndarray) -> Iterator[np.ndarray]:
     right, step = distance_factors(others)[1], _BLOCK // len(others) + 1
     for start in range(0, len(points), step):
         yield distance_factors(points[start : start + step])[0] @ right
+
+
+def _neighbours(points: np.ndarray, others: np.ndarray, reach: float) -> np.ndarray:
+    """How many of the others are within reach of each point."""
+    return np.concatenate([np.count_nonzero(block < reach**2, axis=1) for block in _distances(points, others)])
 
 
 def _nth_nearest(points: np.ndarray, others: np.ndarray, n: int) -> np.ndarray:

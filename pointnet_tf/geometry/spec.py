@@ -31,6 +31,8 @@ class CloudSpec:
         format_axes: Whether a file whose format has an up axis of its own, as LAS has, is rotated to `up_axis`.
         unit: The metres in one unit of length, if the files stated it. A file that states another is converted.
         value_ranges: The stored colours and intensities that stand for 0 and 1; see `data.ranges`.
+        typical_ranges: By channel, the values of a cloud that the network sees as 0 and 1. `train` measures them, so
+            that a set in millimetres, or of dark scans, trains as well as any other.
     """
 
     channels: tuple[str, ...] = ("xyz",)
@@ -40,6 +42,7 @@ class CloudSpec:
     format_axes: bool = False
     unit: float | None = None
     value_ranges: Ranges = field(default_factory=dict)
+    typical_ranges: Ranges = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         check_choice("up_axis", self.up_axis, (*geometry.UP_AXES, geometry.UNKNOWN_AXIS))
@@ -47,6 +50,7 @@ class CloudSpec:
         object.__setattr__(self, "channels", geometry.xyz_first(geometry.parse_channels(self.channels)))
         object.__setattr__(self, "columns", () if tuple(self.columns) == self.channels else tuple(self.columns))
         object.__setattr__(self, "value_ranges", _as_lists(self.value_ranges))
+        object.__setattr__(self, "typical_ranges", _as_lists(self.typical_ranges))
 
 
 @dataclass(frozen=True)
@@ -66,8 +70,6 @@ class ModelSpec(CloudSpec):
         rotation_invariant: Whether the network is given `invariance.describe`'s features in place of coordinates.
         shard_up_axis: The up axis of shards that do not record one.
         task: What the outputs mean; see `tasks`.
-        typical_ranges: By channel, the values that the network sees as 0 and 1. With them a set in millimetres, or
-            of dark scans, trains as well as any other.
     """
 
     class_names: tuple[str, ...]
@@ -82,7 +84,6 @@ class ModelSpec(CloudSpec):
     rotation_invariant: bool = False
     shard_up_axis: str = "y"
     task: str = "classify"
-    typical_ranges: Ranges = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -97,7 +98,6 @@ class ModelSpec(CloudSpec):
         object.__setattr__(self, "input_transform", self.input_transform and full)
         object.__setattr__(self, "feature_transform", self.feature_transform and full)
         object.__setattr__(self, "class_names", tuple(self.class_names))
-        object.__setattr__(self, "typical_ranges", _as_lists(self.typical_ranges))
 
     def preprocess(self, clouds: Array, xp: Any = np) -> Array:
         """[..., N, C] clouds as users have them -> as the network sees them: normalised, with y up."""

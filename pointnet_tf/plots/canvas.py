@@ -24,8 +24,8 @@ _FONTS = (
 
 
 @contextmanager
-def picture(path: Path, size: tuple[float, float], dpi: int = 150) -> Iterator[Figure]:
-    """Yields a figure of `size` inches, and writes it as a PNG that bears our mark and the figure's title."""
+def picture(path: Path, size: tuple[float, float], command: str, dpi: int = 150) -> Iterator[Figure]:
+    """Yields a figure of `size` inches, and writes it as a PNG that bears the command's mark and the figure's title."""
     style = {
         "text.parse_math": False,  # a class named $x$ is not a formula
         "text.usetex": False,
@@ -40,7 +40,9 @@ def picture(path: Path, size: tuple[float, float], dpi: int = 150) -> Iterator[F
         figure = Figure(figsize=size, dpi=dpi, layout="constrained")
         yield figure
         with atomic.replacing(path) as scratch:
-            figure.savefig(scratch, format="png", metadata={"Software": atomic.MARK, "Title": figure.get_suptitle()})
+            figure.savefig(
+                scratch, format="png", metadata={"Software": atomic.mark(path, command), "Title": figure.get_suptitle()}
+            )
 
 
 def shorten(name: str, length: int = 28) -> str:

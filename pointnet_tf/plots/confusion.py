@@ -16,7 +16,7 @@ def draw(counts: np.ndarray, names: Sequence[str], path: Path) -> None:
     shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
     labels = [shorten(name) for name in names]
     side = min(2.8 + 0.07 * max(map(len, labels)) + 0.22 * len(names), 24)
-    with picture(path, (side + 1, side)) as figure:
+    with picture(path, (side + 1, side), "evaluate") as figure:
         axes = figure.subplots()
         image = axes.imshow(shares, cmap="Blues", vmin=0, vmax=1)
         figure.colorbar(image, label="share of the true class", shrink=0.6, format=PercentFormatter(1))

@@ -11,7 +11,7 @@ from pointnet_tf.plots.canvas import BLUE, GREY, ORANGE, picture
 
 def draw(metrics: Sequence[Mapping[str, float]], eval_split: str, path: Path) -> None:
     marker = "o" if len(metrics) < 30 else None
-    with picture(path, (9, 3.6)) as figure:
+    with picture(path, (9, 3.6), "train") as figure:
         for axes, key in zip(figure.subplots(1, 2), ("loss", "accuracy"), strict=True):
             for prefix, label, colour in (("", "training", BLUE), ("eval_", eval_split, ORANGE)):
                 known = [(row["epoch"] + 1, row[prefix + key]) for row in metrics if row[prefix + key] is not None]

@@ -19,7 +19,7 @@ def draw(explanation: Explanation, top: Sequence[tuple[str, float]], title: str,
     after = before @ explanation.matrix
     reach = 1.05 * max(np.linalg.norm(before, axis=1).max(), np.linalg.norm(after, axis=1).max(), 1e-6)
     names = [shorten(name) for name, _ in top]
-    with picture(path, (11, 6)) as figure:
+    with picture(path, (11, 6), "visualize") as figure:
         figure.suptitle(title, size=13)
         panels = figure.subplot_mosaic(
             [["before", "after", "critical"], ["top", "matrix", "legend"]], height_ratios=(3, 1.15)

@@ -11,7 +11,7 @@ from pointnet_tf.plots.canvas import BLUE, picture
 
 def draw(accuracies: Mapping[str, Mapping[float, float]], path: Path) -> None:
     """`accuracies` is by corruption, then by level."""
-    with picture(path, (2.5 * len(accuracies), 3.2)) as figure:
+    with picture(path, (2.5 * len(accuracies), 3.2), "evaluate") as figure:
         panels = figure.subplots(1, len(accuracies), sharey=True)
         for axes, (name, by_level) in zip(panels, accuracies.items(), strict=True):
             axes.plot(list(by_level), list(by_level.values()), c=BLUE, marker="o", clip_on=False)

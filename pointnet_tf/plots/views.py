@@ -25,7 +25,7 @@ def scatter(axes: Axes, view: np.ndarray, reach: float) -> None:
 
 def draw_three(xyz: np.ndarray, title: str, path: Path) -> None:
     xyz = geometry.normalize(xyz, "sphere")
-    with picture(path, (9, 3.5), dpi=100) as figure:
+    with picture(path, (9, 3.5), "evaluate", dpi=100) as figure:
         figure.set_layout_engine("none")  # a layout takes longer than the drawing, and there may be hundreds
         figure.suptitle(title)
         for place, angles in enumerate(((35, 20), (125, 20), (35, 70))):

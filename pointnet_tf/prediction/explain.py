@@ -70,6 +70,8 @@ def explain(model: StoredModel, cloud: np.ndarray, up_axis: str) -> Explanation:
     _, distinct, copies = np.unique(cloud, return_index=True, return_inverse=True, axis=0)
     critical, last = (np.unique(distinct[copies[rows]]) for rows in (np.concatenate(winners), winners[-1]))
     preparation = {"center": "centred", "none": "as stored"}.get(spec.normalize, "normalised")
+    if "xyz" in spec.typical_ranges:
+        preparation += f", divided by {spec.typical_ranges['xyz'][1]:g}"
     if up_axis in ("x", "z"):
         preparation += f", its {up_axis} rotated to y"
     name = " and ".join(names) or None
