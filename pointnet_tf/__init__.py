@@ -6,9 +6,8 @@ and C the number of values a point has (3 for xyz alone).
 
 import importlib
 import sys
+from importlib.machinery import ModuleSpec, PathFinder
 from typing import TYPE_CHECKING, Any
-
-from wrapt import when_imported
 
 if TYPE_CHECKING:
     from pointnet_tf import tf_util
@@ -45,8 +44,26 @@ def __getattr__(name: str) -> Any:
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 
-@when_imported("keras")
-def _register_layers(_keras: object) -> None:
-    """Lets Keras load our .keras files after a bare `import pointnet_tf`, whichever of the two is imported first."""
-    if f"{__name__}.nn" not in sys.modules:  # else it is what asked for Keras, and registers them next
-        importlib.import_module(f"{__name__}.nn")
+class _RegisterLayersAfterKeras:
+    """Lets Keras load our .keras files after a bare `import pointnet_tf`, by importing our layers when Keras is.
+
+    It is an entry of `sys.meta_path`. wrapt has such a hook, but importing wrapt takes a third of a cold `predict`.
+    """
+
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
+        spec = PathFinder.find_spec(name) if name == "keras" else None
+        if spec and spec.loader:
+            execute = spec.loader.exec_module
+
+            def execute_and_register(module: Any) -> None:
+                execute(module)
+                importlib.import_module(f"{__name__}.nn")  # nothing new, if that is what asked for Keras
+
+            spec.loader.exec_module = execute_and_register  # type: ignore[method-assign]
+        return spec
+
+
+if "keras" in sys.modules:
+    importlib.import_module(f"{__name__}.nn")
+else:
+    sys.meta_path.insert(0, _RegisterLayersAfterKeras())

@@ -61,14 +61,17 @@ def scans(tmp_path, monkeypatch):
 
 
 def test_the_readme(scans, tmp_path, capsys):
-    small = ["--num_point=32", SMALL, "--max_epoch=2"]
+    small = ["--num_point=32", "--learning_rate=0.01", SMALL, "--max_epoch=2"]
     run_commands("README.md", prepare=["--num_point=32"], train=small)
     assert re.search(r"new_scan\.ply: (nut|bolt) ", capsys.readouterr().out)
     assert (tmp_path / "demo/dump/metrics.json").exists() and (tmp_path / "log/saved_model").is_dir()
 
 
 def test_the_guide_to_your_own_data(scans, tmp_path, capsys):
-    run_commands("docs/own-data.md", train=["--max_epoch=25", "--num_point=64", SMALL])
+    run_commands(
+        "docs/own-data.md",
+        train=["--max_epoch=25", "--num_point=64", "--early_points=0", "--learning_rate=0.01", SMALL],
+    )
     assert "new_scan.ply: nut " in capsys.readouterr().out
     assert (tmp_path / "new_scan_pointnet.png").exists() and (tmp_path / "dump/confusion.png").exists()
 

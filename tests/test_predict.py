@@ -86,7 +86,7 @@ def test_only_colour_solves_a_colour_task_and_all_interfaces_agree(channels, tmp
             np.save(folder / f"{number}.npy", np.hstack([shape, colour + RNG.integers(-20, 20, (64, 3))]))
     shards, log = f"--data_dir={tmp_path / 'shards'}", tmp_path / "log"
     assert main(["prepare", str(tmp_path / "scans"), shards, "--channels=xyz,rgb", "--up_axis=z", "--workers=1"]) == 0
-    training = ["--recipe=fast", "--max_epoch=8", "--batch_size=8", SMALL, "--num_point=64"]
+    training = ["--recipe=fast", "--learning_rate=0.01", "--max_epoch=8", "--batch_size=8", SMALL, "--num_point=64"]
     assert main(["train", shards, f"--log_dir={log}", f"--channels={channels}", *training]) == 0
     assert main(["evaluate", shards, f"--model_path={log}", f"--dump_dir={tmp_path}"]) == 0
     assert json.loads((tmp_path / "metrics.json").read_text())["accuracy"] == (1 if "rgb" in channels else 0.5)

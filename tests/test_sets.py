@@ -221,7 +221,7 @@ def test_brightness_and_size_are_learnt_and_every_interface_agrees():
         for number in range(24):
             np.save(f"scans/{kind}/{number}.npy", make(kind, rng))
     prepare("scans", "shards", num_point=64, channels="xyz,intensity", normalize="center", up_axis="z", workers=1)
-    training = ["--recipe=fast", "--max_epoch=12", "--batch_size=8", SMALL, "--num_point=64"]
+    training = ["--recipe=fast", "--learning_rate=0.01", "--max_epoch=12", "--batch_size=8", SMALL, "--num_point=64"]
     assert main(["train", "--data_dir=shards", "--eval_every=12", *training]) == 0
     assert main(["evaluate", "--data_dir=shards", "--model_path=log"]) == 0
     assert json.loads(Path("dump/metrics.json").read_text())["accuracy"] >= 0.9

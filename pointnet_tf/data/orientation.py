@@ -44,7 +44,9 @@ def _votes(profiles: np.ndarray, labels: np.ndarray) -> tuple[int, int]:
     explained = means.var(axis=0).sum(axis=1) / (profiles.var(axis=0).sum(axis=1) + 1e-12)
     variances = ((profiles - means) ** 2).sum(axis=2) / members.sum(axis=1)[members.argmax(axis=0), None]
     by_chance = variances.sum() / 3  # about what `unlike` is for a class that is alike in all four directions
-    lead = max(_LEAD, 3 / len(members) ** 2 + (len(members) < 4))  # a few classes may well differ most along another axis
+    lead = max(
+        _LEAD, 3 / len(members) ** 2 + (len(members) < 4)
+    )  # a few classes may well differ most along another axis
     return (
         int(unlike.argmin()) if np.sort(unlike)[1] > 4 * unlike.min() and unlike.min() < 6 * by_chance else -1,
         int(explained.argmax()) if explained.max() - np.sort(explained)[1] > lead else -1,
