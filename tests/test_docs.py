@@ -13,6 +13,7 @@ import pytest
 from cloud_files import write_every_format
 from conftest import ROOT, SMALL
 
+import pointnet_tf
 from pointnet_tf.cli import main
 
 
@@ -90,7 +91,8 @@ def test_serving(run, tmp_path, monkeypatch, capsys):
 def test_the_python_api(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     names = {}
-    for code in blocks("docs/python.md", "python"):
+    for code in blocks("docs/python.md", "python") + blocks("docs/networks.md", "python"):
         exec(code, names)
-    assert len(names["result"].top) == 5 and (tmp_path / "model.keras").exists()
+    assert len(names["result"].top) == 5 and (tmp_path / "model.keras").exists() and (tmp_path / "model.onnx").exists()
+    assert pointnet_tf.get_model(4, model=names["get_model"]).output_shape == (None, 4)
     assert names["model"](np.ones((2, 7, 3))).shape == (2, 10)

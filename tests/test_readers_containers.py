@@ -131,5 +131,5 @@ def test_glb_refusals(tmp_path, changes, message):
 def test_a_missing_library_is_named_with_its_extra(tmp_path, monkeypatch, suffix, library):
     monkeypatch.delitem(sys.modules, f"pointnet_tf.data.readers.{suffix}", raising=False)
     monkeypatch.setitem(sys.modules, library, None)
-    with pytest.raises(PointNetError, match=r"pip install 'pointnet-tf\[formats\]'"):
+    with pytest.raises(PointNetError, match=r"pip install '\.\[formats\]'"):
         write_and_read(tmp_path, f"a.{suffix}", "x")

@@ -18,15 +18,16 @@ import numpy as np
 
 from pointnet_tf import atomic
 from utils import recipe_times, results_page
-from utils.results_page import ABLATIONS, FAST_SEEDS, RECORDS, TURNED
+from utils.results_page import ABLATIONS, FAST_SEEDS, RECORDS, ROTATED
 
-FAST = ["--recipe=fast", "--eval_every=4"]
+MODELNET = ["--mirror", "--scale=1.2"]  # neither handedness nor slight proportions tell its classes apart
+FAST = ["--recipe=fast", *MODELNET, "--eval_every=4"]
 SHORT = [*FAST, "--max_epoch=16"]
 EXPERIMENTS = {
     **{name: [*FAST, f"--seed={seed}"] for name, seed in FAST_SEEDS.items()},
     **{name: [*SHORT, *ablation.flags] for name, ablation in ABLATIONS.items()},
     "quarter_turns": [*SHORT, "--rotation=quarter"],
-    "best": ["--recipe=best", "--eval_every=8"],
+    "best": ["--recipe=best", *MODELNET, "--eval_every=8"],
     "paper": ["--recipe=paper", "--eval_every=5"],
 }
 
@@ -49,8 +50,8 @@ def record(name: str, data_dir: Path, run: Path) -> None:
     config = json.loads((run / "config.json").read_bytes())
     votes = (1, 12) if name == "paper" else (1,)
     scores = {count: score(data_dir, run, f"votes_{count}", f"--num_votes={count}") for count in votes}
-    if name in TURNED:
-        config["turned_accuracy"] = score(data_dir, run, "turned", "--rotation=up")["accuracy"]
+    if name in ROTATED:
+        config["rotated_accuracy"] = score(data_dir, run, "rotated", "--rotation=up")["accuracy"]
     del config["data_dir"], config["data"]["class_names"]
     atomic.write_json(RECORDS / f"{name}.json", {**config, "flags": EXPERIMENTS[name], "scores_by_votes": scores})
     atomic.write_text(RECORDS / f"{name}.jsonl", (run / "metrics.jsonl").read_text(encoding="utf-8"))

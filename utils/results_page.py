@@ -18,7 +18,7 @@ from utils.processes import read_json_lines
 
 RECORDS = report.DOCS / "results"
 FAST_SEEDS = {f"fast_seed{seed}": seed for seed in range(3)}
-TURNED = ("paper", "best")  # also scored on turned shapes
+ROTATED = ("paper", "best")  # also scored on randomly rotated shapes
 CELLS = ("epochs", "accuracy (95% interval)", "class average")  # the headings of `Run.cells`
 
 
@@ -102,7 +102,7 @@ def transforms(runs: Mapping[str, Run]) -> str:
     return report.table([*header, "the paper, on the official points"], rows)
 
 
-def turns(runs: Mapping[str, Run]) -> str:
+def right_angles(runs: Mapping[str, Run]) -> str:
     usual, quarter = runs.get("both_transforms"), runs.get("quarter_turns")
     if not (usual and quarter):
         return "Not run."
@@ -110,12 +110,12 @@ def turns(runs: Mapping[str, Run]) -> str:
     return report.table(["`--rotation`", *CELLS, "gain"], rows)
 
 
-def turned(runs: Mapping[str, Run]) -> str:
+def rotated(runs: Mapping[str, Run]) -> str:
     scores = {
-        name: (run.scores["1"]["accuracy"], run.record["turned_accuracy"]) for name in TURNED if (run := runs.get(name))
+        name: (run.scores["1"]["accuracy"], run.record["rotated_accuracy"]) for name in ROTATED if (run := runs.get(name))
     }
     rows = [[f"`{name}`", *(f"{100 * score:.1f}" for score in pair)] for name, pair in scores.items()]
-    return report.table(["recipe", "as stored", "turned"], rows)
+    return report.table(["recipe", "as stored", "rotated"], rows)
 
 
 def classes(runs: Mapping[str, Run]) -> str:
@@ -149,7 +149,7 @@ def draw_curves(runs: Mapping[str, Run], original_curves: Path | None) -> None:
         axes.legend(loc="lower right")
 
 
-SECTIONS = (recipes, transforms, turns, turned, classes)
+SECTIONS = (recipes, transforms, right_angles, rotated, classes)
 
 
 def write(original_curves: Path | None) -> None:

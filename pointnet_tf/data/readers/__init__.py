@@ -57,6 +57,6 @@ def read(file: IO[bytes], name: str, layout: Layout) -> Scan:
         if suffix not in _OPTIONAL:
             raise
         raise PointNetError(
-            f"reading {suffix} needs the extra `formats`: pip install 'pointnet-tf[formats]'"
+            f"reading {suffix} needs the extra `formats`: pip install '.[formats]'"
         ) from error
     return getattr(loaded, function)(file, layout)
