@@ -23,6 +23,8 @@ from pointnet_tf.nn.batch_norm import BatchNorm, Decay
 from pointnet_tf.nn.layers import Activation
 from pointnet_tf.nn.transforms import ApplyTransform
 
+_NEVER_DECREASING = (None, "linear", "relu", "leaky_relu", "relu6", "elu", "selu", "tanh", "sigmoid", "softplus")
+
 
 def _convolution(layer: type[layers.Conv], rank: int, shapes: str) -> Callable[..., Array]:
     """The helpers for each rank differ only in these."""
@@ -120,8 +122,12 @@ def conv_max_pool(
 ) -> Array:
     """[B, N, C] -> [B, num_output_channels]: `conv1d` of kernel 1 with batch norm, then the max over the points, fused.
 
-    The activation is applied after the max, so it must never fall: ReLU and LeakyReLU will do, GELU and SiLU will not.
+    Fusing applies the activation after the max, which is right only if it never decreases. So it is done for those of
+    Keras's that are known not to, and any other gets the separate layers.
     """
+    if getattr(activation_fn, "__name__", activation_fn) not in _NEVER_DECREASING:
+        options = {"activation_fn": activation_fn, "bn_decay": bn_decay, "is_training": is_training}
+        return keras.ops.max(conv1d(inputs, num_output_channels, 1, scope, bn=True, **options), axis=1)
     return layers.ConvMaxPool(
         num_output_channels, activation_fn=activation_fn, bn_decay=bn_decay, is_training=is_training, name=scope
     )(inputs)

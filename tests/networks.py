@@ -22,7 +22,8 @@ def residual(points, num_outputs, bn_decay=None):
 
 def mean_pooling(points, num_outputs):
     net = layers.LayerNormalization()(tf_util.conv1d(points, 16, 1, "conv", bn=True))
-    pooled = layers.Concatenate()([ops.mean(net, axis=1), layers.GlobalMaxPooling1D()(net)])
+    net = ops.cast(ops.stack([net[..., 0], net[..., 5]], axis=-1), "float32")
+    pooled = layers.Concatenate()([ops.mean(net, axis=1), tf_util.conv_max_pool(net, 8, "wide", "gelu")])
     return tf_util.fully_connected(pooled, num_outputs, "fc", activation_fn=None)
 
 
@@ -35,7 +36,7 @@ def the_manuals_example():
 
 
 def plain_sequential():
-    stack = [layers.Conv1D(16, 1), layers.BatchNormalization(scale=False), layers.ReLU(), layers.Dense(24, "relu")]
+    stack = [layers.Conv1D(16, 1), layers.BatchNormalization(scale=False), layers.ReLU(), layers.Dense(24, tf.nn.relu)]
     return keras.Sequential([keras.Input((None, 3)), *stack, layers.GlobalMaxPooling1D(), layers.Dense(3)])
 
 

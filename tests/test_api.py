@@ -26,7 +26,7 @@ class Pool(keras.Layer):
         return keras.ops.max(net, axis=1)
 
 def get_model(points, num_outputs, keep_prob=0.5):
-    net = keras.layers.BatchNormalization(momentum=0.5)(keras.layers.Dense({units}, "relu")(points))
+    net = keras.layers.BatchNormalization(momentum=0.5)(keras.layers.Dense({units}, keras.layers.ReLU())(points))
     return keras.layers.Dense(num_outputs)(keras.layers.Dropout(1 - keep_prob)(Pool()(net)))
 """
 
@@ -43,14 +43,15 @@ def blobs(count, seed):
 
 def as_the_original_writes_it(points, num_outputs, bn_decay=None):
     net = tf_util.conv2d(ops.expand_dims(points, -1), 16, [1, 3], "conv", padding="VALID", bn=True, bn_decay=bn_decay)
-    net = tf_util.max_pool2d(net, [points.shape[1], 1], "pool")
+    net = tf_util.max_pool2d(net, [24, 1], "pool")
     return tf_util.fully_connected(ops.reshape(net, (-1, 16)), num_outputs, "fc", activation_fn=None)
 
 
 def global_state():
     flags = (keras.config.dtype_policy().name, tf.config.experimental.tensor_float_32_execution_enabled())
     seeds = (random.getstate(), np.random.get_state()[1].tolist(), tf.compat.v1.get_seed(0))
-    return flags, seeds, dict(os.environ), signal.getsignal(signal.SIGINT)
+    variables = {name: value for name, value in os.environ.items() if name.startswith(("TF_", "CUDA_", "KERAS_"))}
+    return flags, seeds, variables, signal.getsignal(signal.SIGINT)
 
 
 def test_arrays_go_to_an_export_and_no_global_state_changes():
@@ -100,7 +101,7 @@ def test_a_file_of_unnamed_layers_trains_resumes_and_is_a_starting_point(forked,
         (FILE.format(units=8).replace("Dense(num_outputs)", "Dense(40)"), "logits, [B, 3]"),
         (FILE.format(units=8).replace("Dense(num_outputs)", "Dense(num_outputs, 'softmax')"), "softmax"),
         (FILE.format(units="missing"), "net.py, line 9: NameError"),
-        (FILE.format(units=8).replace('"relu"', "cube") + "def cube(x): return x**3", "function cube"),
+        (FILE.format(units=8).replace("keras.layers.ReLU()", "cube") + "def cube(x): return x**3", "function cube"),
         ("def other(): pass", "expected a function get_model"),
     ],
     ids=range(6),

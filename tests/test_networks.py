@@ -9,11 +9,13 @@ import pytest
 import tensorflow as tf
 from conftest import ROOT, randomized
 from keras import layers, ops
-from networks import MODELS
+from networks import MODELS, mean_pooling
 
 import pointnet_tf as pn
 from pointnet_tf import PointNetError
 from pointnet_tf.cli import main
+from pointnet_tf.prediction.loading import from_keras
+from pointnet_tf.training.transfer import transfer
 from utils.processes import running
 
 RNG = np.random.default_rng(0)
@@ -62,7 +64,9 @@ def test_predict_and_evaluate_give_the_logits_of_keras(saved):
     assert not loaded.stored.network.without_rule
     sources, labels = clouds(model, 60), np.arange(5) % 3
     logits = model(np.stack([loaded.load_cloud(source) for source in sources])).numpy()
-    loss = np.mean(keras.losses.sparse_categorical_crossentropy(labels, logits, from_logits=True)) + sum(model.losses)
+    loss = np.mean(keras.losses.sparse_categorical_crossentropy(labels, logits, from_logits=True)) + float(
+        sum(model.losses)
+    )
     assert_close([result.logits for result in loaded.predict(sources)], logits)
     scores = pn.evaluate(loaded, (sources, labels), batch_size=3)
     assert (scores["loss"], scores["accuracy"]) == pytest.approx((loss, np.mean(logits.argmax(1) == labels)), rel=1e-4)
@@ -160,3 +164,39 @@ def test_the_commands_take_a_plain_model_with_more_channels(tmp_path, capsys):
     assert json.loads(capsys.readouterr().out)["label"] in "01"
     assert main(["visualize", *words, "--channels=xyz,rgb", f"--output={tmp_path / 'out.png'}"]) == 0
     assert "50 critical points" in capsys.readouterr().out
+
+
+def test_a_model_whose_output_is_not_one_row_of_logits_is_refused(tmp_path):
+    invariant = pn.get_model(3, model=mean_pooling, rotation_invariant=True)
+    pooled = layers.GlobalMaxPooling1D()(points := keras.Input((None, 3)))
+    models = {
+        "MeanOverPoses": keras.Model(invariant.input, invariant.get_layer("fc").output),
+        "probabilities": keras.Model(points, layers.Activation("linear")(layers.Dense(3, "softmax")(pooled))),
+        "found .B, 1.": keras.Model(points, layers.Dense(1, "sigmoid")(pooled)),
+    }
+    for words, model in models.items():
+        model.save(tmp_path / "model.keras")
+        with pytest.raises(PointNetError, match=words):
+            pn.load(tmp_path / "model.keras")
+
+
+def test_a_dictionary_of_one_output_and_a_squeeze_of_every_axis(tmp_path):
+    pooled = ops.squeeze(layers.MaxPooling1D(20)(layers.Dense(4)(points := keras.Input((20, 3)))))
+    (model := keras.Model(points, {"logits": layers.Dense(3)(pooled)})).save(tmp_path / "model.keras")
+    pn.export(tmp_path / "model.keras", tmp_path / "model.onnx")
+    points = RNG.random((2, 20, 3), np.float32)
+    assert_close(serve(tmp_path / "model.onnx", points)["logits"], model(points)["logits"])
+
+
+def test_init_from_pairs_unnamed_layers_by_place_and_refuses_a_stranger():
+    def dense(*widths):
+        def network(net, count):
+            return keras.Sequential([*map(layers.Dense, widths), layers.GlobalMaxPooling1D(), layers.Dense(count)])(net)
+
+        return pn.get_model(3, model=network)
+
+    source, deeper = dense(8), dense(8, 8)
+    assert transfer(from_keras(source), deeper) == "2 of its 2 layers are copied, and the head is kept"
+    np.testing.assert_equal(deeper.get_weights()[:2] + deeper.get_weights()[4:], source.get_weights())
+    with pytest.raises(PointNetError, match="no layer in common"):
+        transfer(from_keras(source), dense(5))

@@ -3,7 +3,7 @@
     python -m utils.benchmark [training] [sizes] [growth] [inference]
 
 It needs the extras `export` and `benchmark`, Linux, 16 GB of memory and an idle machine. Each contender lives in its
-own process, and they take turns, so that a slow moment of the machine falls on all of them.
+own process, and they alternate, so that a slow moment of the machine falls on all of them.
 """
 
 import multiprocessing

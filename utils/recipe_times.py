@@ -1,6 +1,6 @@
 """How long each recipe takes on this machine.
 
-Whole runs last hours, and meet the machine in different states. So here the recipes take turns at a few real steps of
+Whole runs last hours, and meet the machine in different states. So here the recipes alternate at a few real steps of
 each size, and those times are multiplied up.
 """
 
@@ -31,11 +31,13 @@ def _seconds_a_run(plan: Plan) -> Iterator[float]:
     step = Step(get_model(**vars(plan.spec)), plan.spec, settings)
     epochs_by_points = Counter(map(settings.points_in, range(settings.max_epoch)))
     augmentations = {settings.points_in(epoch): settings.augmentation_in(epoch) for epoch in range(settings.max_epoch)}
-    for turn in itertools.count():
+    for epoch in itertools.count():
         total = 0.0
         for points, epochs in epochs_by_points.items():
             ends = []
-            for clouds, labels in itertools.islice(plan.batches.epoch(turn, points, augmentations[points]), _STEPS + 1):
+            for clouds, labels in itertools.islice(
+                plan.batches.epoch(epoch, points, augmentations[points]), _STEPS + 1
+            ):
                 step(clouds, labels, settings.learning_rate, points)
                 ends.append(time.perf_counter())
             total += np.diff(ends).mean() * len(plan.batches) * epochs

@@ -112,7 +112,9 @@ def right_angles(runs: Mapping[str, Run]) -> str:
 
 def rotated(runs: Mapping[str, Run]) -> str:
     scores = {
-        name: (run.scores["1"]["accuracy"], run.record["rotated_accuracy"]) for name in ROTATED if (run := runs.get(name))
+        name: (run.scores["1"]["accuracy"], run.record["rotated_accuracy"])
+        for name in ROTATED
+        if (run := runs.get(name))
     }
     rows = [[f"`{name}`", *(f"{100 * score:.1f}" for score in pair)] for name, pair in scores.items()]
     return report.table(["recipe", "as stored", "rotated"], rows)

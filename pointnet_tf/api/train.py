@@ -76,9 +76,9 @@ def train(
         for note in plan.notes:
             print(f"note: {note}", file=sys.stderr)
         caught = held.enter_context(_caught_signals())
-        from pointnet_tf.training.loop import carry_out
+        from pointnet_tf.training.loop import run_plan
 
-        if trained := carry_out(plan, folder, strategy, lambda: bool(caught)):
+        if trained := run_plan(plan, folder, strategy, lambda: bool(caught)):
             return Classifier(trained)
         raise Stopped(caught[0] if caught else None, strategy.workers)
 

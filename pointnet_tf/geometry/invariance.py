@@ -34,7 +34,7 @@ _SIGNS = np.array([[1, 1, 1], [1, -1, -1], [-1, 1, -1], [-1, -1, 1]], np.float32
 
 
 def describe(clouds: Array, channels: Sequence[str], xp: Any = np, count: int | None = None) -> Array:
-    """[B, N, C] -> [B, N, F] in one pose, starting with the turned xyz. `count` keeps only the first so many points.
+    """[B, N, C] -> [B, N, F] in one pose, starting with the rotated xyz. `count` keeps only the first so many points.
 
     Time and memory grow with N squared.
     """
@@ -80,9 +80,9 @@ def describe(clouds: Array, channels: Sequence[str], xp: Any = np, count: int | 
             2 * _dot(normal, xp.mean(normal, axis=1, keepdims=True), xp),  # how much of the surface is parallel to it
         ]
 
-    turned = [xp.matmul(vector, axes) for vector in vectors] + [xp.matmul(matrix, pair_axes) for matrix in matrices]
+    rotated = [xp.matmul(vector, axes) for vector in vectors] + [xp.matmul(matrix, pair_axes) for matrix in matrices]
     others = [geometry.rotate(clouds, axes, channels, xp)[..., 3:]] if len(channels) > 1 else []
-    return xp.concatenate(turned + scalars + others, axis=-1)
+    return xp.concatenate(rotated + scalars + others, axis=-1)
 
 
 def in_every_pose(features: Array, channels: Sequence[str], xp: Any = np) -> Array:

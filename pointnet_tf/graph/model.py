@@ -40,15 +40,16 @@ class StoredModel:
     @property
     def input_shape(self) -> tuple[None, int | None, int]:
         """[B, N, C], with None for a size that is free."""
-        return None, self.graph.input_shape[1], geometry.width(self.spec.channels)
+        _, points, width = self.network.example.shape
+        return None, points if points == self.spec.num_point else None, width
 
 
 def open_graph(graph: StoredGraph, fallback: Fallback, channels: tuple[str, ...] | None = None) -> StoredModel:
     """Checks that a graph runs. `channels` names the input's columns for a model that does not record them."""
     _, points, width = graph.input_shape
-    carrier = next((node for node in graph.nodes if node.kind == rules.PREPROCESS), None)
-    if carrier:
-        spec = rules.spec_of(carrier)
+    preprocess = next((node for node in graph.nodes if node.kind == rules.PREPROCESS), None)
+    if preprocess:
+        spec = rules.spec_of(preprocess)
     else:
         spec = ModelSpec(("",), model="custom", channels=channels or ("xyz",), normalize="sphere")
         if geometry.width(spec.channels) != width and width == 3:
@@ -60,24 +61,33 @@ def open_graph(graph: StoredGraph, fallback: Fallback, channels: tuple[str, ...]
     if not all(np.isfinite(values).all() for node in graph.nodes for values in node.weights or ()):
         raise PointNetError("the model's weights are not all finite")
     spec = dataclasses.replace(spec, num_point=points or spec.num_point)
-    network = _network(graph, fallback, [points] if points else [_FEW_POINTS, spec.num_point])
-    shape = network.outputs["logits"].shape
-    if len(shape) != 2:
-        raise PointNetError(f"expected logits [B, classes] as its output, found [B, {', '.join(map(str, shape[1:]))}]")
-    if not carrier or shape[1] != len(spec.class_names):
-        spec = dataclasses.replace(spec, class_names=numbered_classes(shape[1]))
-    return StoredModel(graph, network, spec, not carrier)
+    # Only a run shows whether the layers assume a number of points, as a pooling window of that size does.
+    other = _FEW_POINTS if spec.num_point > 2 * _FEW_POINTS else 2 * spec.num_point + 3
+    network = _network(graph, fallback, [points] if points else [other, 2 * spec.num_point + 3, spec.num_point])
+    (logits,) = network.example_of(network.outputs["logits"])
+    if logits.ndim != 1 or (len(logits) < 2 and not preprocess):
+        raise PointNetError(
+            f"expected logits [B, classes] as its output, found [B, {', '.join(map(str, logits.shape))}]"
+        )
+    if len(logits) > 1 and logits.min() >= 0 and abs(logits.sum() - 1) < 1e-6:
+        raise PointNetError("expected logits as its output, found probabilities; a softmax may only be the last layer")
+    if not preprocess or len(logits) != len(spec.class_names):
+        spec = dataclasses.replace(spec, class_names=numbered_classes(len(logits)))
+    return StoredModel(graph, network, spec, not preprocess)
 
 
 def _network(graph: StoredGraph, fallback: Fallback, counts: list[int]) -> Network:
-    """With an example of the first of these numbers of points that the layers accept."""
-    try:
-        with np.errstate(all="ignore"):
-            example = np.random.default_rng(0).random((1, counts[0], graph.input_shape[2] or 0), np.float32)
-            return Network(graph, example, fallback)
-    except PointNetError:
-        raise
-    except (LookupError, TypeError, ValueError) as error:
-        if counts[1:]:
-            return _network(graph, fallback, counts[1:])
-        raise PointNetError(f"its layers and weights do not make a network that runs ({error})") from error
+    """With an example of the first of these numbers of points for which the layers give one answer."""
+    for count in dict.fromkeys(counts):
+        try:
+            with np.errstate(all="ignore"):
+                example = np.random.default_rng(0).random((1, count, graph.input_shape[2] or 0), np.float32)
+                network = Network(graph, example, fallback)
+            if (rows := network.outputs["logits"].shape[0]) == 1:
+                return network
+            cause = f"one cloud gives {rows} answers, as when a rotation-invariant model loses its MeanOverPoses"
+        except PointNetError:
+            raise
+        except (LookupError, TypeError, ValueError) as error:
+            cause = str(error)
+    raise PointNetError(f"its layers and weights do not make a network that runs on {count} points ({cause})")

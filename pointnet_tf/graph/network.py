@@ -33,31 +33,9 @@ class Network:
         self.input, self.example = Op("input"), example
         self.without_rule: list[Node] = []
         self._ops, self._examples = {graph.nodes[0]: self.input}, {self.input: example}
-        with_points, pooled, self.input_transform = {graph.nodes[0]}, graph.output, None
         for node in graph.nodes[1:]:
-            inputs = list(map(self._op_of, node.inputs))
-            try:
-                self._ops[node] = self._by_rule(node, inputs)
-            except rules.NoRule:
-                self.without_rule.append(node)
-            # Keras passes masks along with its tensors, and stores nothing of them. So it runs the later layers too.
-            if node not in self._ops or any(self._ops[source].kind == "keras" for source, _ in node.inputs):
-                self._ops[node] = Op("keras", inputs, {"call": fallback(node)})
-            if with_points.isdisjoint(source for source, _ in node.inputs):
-                continue
-            if len(shape := self._op_of(Output(node)).shape) > 2 and shape[1] > 1:
-                with_points.add(node)
-                self.input_transform = self.input_transform or next(
-                    (op for op in inputs if op.shape[1:] == (3, 3)), None
-                )
-            else:
-                pooled = Output(node)
-
-        feature = self._op_of(pooled)
-        if len(feature.shape) != 2:
-            feature = Op("reshape", [feature], {"shape": (math.prod(feature.shape[1:]),)})
-        if any(node.kind == "pointnet_tf>MeanOverPoses" for node in graph.nodes):
-            feature = rules.mean_over_poses(None, feature)
+            self._add(node, fallback)
+        feature, self.input_transform = self._landmarks(graph)
         self.outputs = {"logits": self._op_of(graph.output), "global_feature": feature}
         fuse_poolings(list(self.outputs.values()))
         self.operations = in_order(self.outputs.values())
@@ -89,6 +67,39 @@ class Network:
             if any(source.per_point for source in op.inputs)
         )
 
+    def example_of(self, op: Op) -> Array:
+        """An operation's tensor for the `example`."""
+        (self._examples[op],) = Runtime().run([op], self._examples)
+        return np.asarray(self._examples[op])
+
+    def _add(self, node: Node, fallback: Fallback) -> None:
+        inputs = list(map(self._op_of, node.inputs))
+        try:
+            self._ops[node] = self._by_rule(node, inputs)
+        except rules.NoRule:
+            self.without_rule.append(node)
+        # A layer's mask travels with its output tensor and is not in the file, so Keras also runs the layers after it.
+        if node not in self._ops or any(self._ops[source].kind == "keras" for source, _ in node.inputs):
+            self._ops[node] = Op("keras", inputs, {"call": fallback(node)})
+
+    def _landmarks(self, graph: StoredGraph) -> tuple[Op, Op | None]:
+        """The global feature and the input transform, by following which tensors still have an axis of points."""
+        count, with_points, pooled, matrices = self.example.shape[1], {graph.nodes[0]}, graph.output, []
+        for node in graph.nodes[1:]:
+            if not with_points.isdisjoint(source for source, _ in node.inputs):
+                inputs, shape = list(map(self._op_of, node.inputs)), (*self._op_of(Output(node)).shape, 0)
+                if (len(shape) > 3 and shape[1] > 1) or shape[1] == count != inputs[0].shape[-1]:
+                    with_points.add(node)
+                    matrices += [op for op in inputs if op.shape[1:] == (3, 3)]
+                else:
+                    pooled = Output(node)
+        feature = self._op_of(pooled)
+        if len(feature.shape) != 2:
+            feature = Op("reshape", [feature], {"shape": (math.prod(feature.shape[1:]),)})
+        if any(node.kind == rules.MEAN_OVER_POSES for node in graph.nodes):
+            feature = rules.mean_over_poses(None, feature)
+        return feature, next(iter(matrices), None)
+
     def _by_rule(self, node: Node, inputs: list[Op]) -> Op:
         if node.kind not in rules.RULES or not node.is_plain or node.config.get("data_format") == "channels_first":
             raise rules.NoRule
@@ -106,6 +117,5 @@ class Network:
 
         op = self._ops[tensor.node]
         op = function(pick, op) if op.kind == "keras" else op  # Keras's outputs come as a list
-        (self._examples[op],) = Runtime().run([op], self._examples)
-        op.shape = tuple(self._examples[op].shape)
+        op.shape = self.example_of(op).shape
         return op

@@ -80,7 +80,7 @@ def in_order(
 def fuse_poolings(outputs: Sequence[Op]) -> None:
     """Rewrites each dense layer, (leaky) ReLU and max over the points as one `dense_max`, and then that ReLU.
 
-    A rising function can come after the max, where it has N times fewer values. These blocks are most of a PointNet's
+    ReLU never decreases, so it can come after the max, on N times fewer values. These blocks are most of a PointNet's
     work, so runtimes divide and quantise them in their own ways.
     """
     ops = in_order(outputs)

@@ -20,7 +20,8 @@ from pointnet_tf.graph.stored import Node, decoded
 
 Rule = Callable[..., Op]
 RULES: dict[str, Rule] = {}
-PREPROCESS = "pointnet_tf>Preprocess"
+PREPROCESS, MEAN_OVER_POSES = "pointnet_tf>Preprocess", "pointnet_tf>MeanOverPoses"
+_BATCH_NORM_WEIGHTS = 5  # of ours: gamma, beta, the moving mean and variance, and the count of updates
 
 
 class NoRule(Exception):
@@ -55,7 +56,7 @@ def _weights(node: Node, *present: object) -> list[Any]:
 @rule("pointnet_tf>Dense", "pointnet_tf>Conv", "pointnet_tf>ConvTranspose", "pointnet_tf>ConvMaxPool")
 def _our_layer(node: Node, inputs: Op, transform: Op | None = None) -> Op:
     config = node.config
-    kernel, bias, *statistics = _weights(node, True, True, *[config["bn"]] * 5)
+    kernel, bias, *statistics = _weights(node, True, True, *[config["bn"]] * _BATCH_NORM_WEIGHTS)
     net = _product(node, inputs, kernel, bias, config.get("stride"), transform)
     if config["bn"]:
         _require(not config["is_training"])
@@ -97,7 +98,7 @@ def _product(
 @rule("pointnet_tf>BatchNorm")
 def _our_batch_norm(node: Node, inputs: Op) -> Op:
     _require(not node.config["is_training"])
-    return _batch_norm(inputs, EPSILON, *_weights(node, *[True] * 5)[:4])
+    return _batch_norm(inputs, EPSILON, *_weights(node, *[True] * _BATCH_NORM_WEIGHTS)[:4])
 
 
 @rule("BatchNormalization")
@@ -285,6 +286,18 @@ def _concatenate(node: Node, inputs: Sequence[Op]) -> Op:
     return function(lambda xp, *values: xp.concatenate(list(values), axis=axis), *inputs, pointwise=last)
 
 
+@rule("ops.Stack")
+def _stack(node: Node, inputs: Sequence[Op]) -> Op:
+    axis = node.config["axis"]
+    return function(lambda xp, *values: xp.concatenate([xp.expand_dims(x, axis) for x in values], axis=axis), *inputs)
+
+
+@rule("ops.Cast")
+def _cast(node: Node, inputs: Op) -> Op:
+    _require(node.config["dtype"] == "float32")
+    return inputs
+
+
 @rule("ops.GetItem")
 def _get_item(node: Node, inputs: Op, key: Any) -> Op:
     key = tuple(key) if isinstance(key, list | tuple) else (key,)
@@ -321,6 +334,8 @@ _SHAPE_FUNCTIONS = {  # NumPy's name for each, and its arguments
 @rule(*_SHAPE_FUNCTIONS)
 def _shape_function(node: Node, inputs: Op) -> Op:
     name, *keys = _SHAPE_FUNCTIONS[node.kind]
+    if name == "squeeze" and node.config["axis"] is None:  # not a batch of one too; Keras is given this config as well
+        node.config["axis"] = [axis for axis, size in enumerate(inputs.shape) if axis and size == 1]
     arguments = [decoded(node.config[key]) for key in keys]
     _require(all(np.asarray(given).dtype.kind == "i" for given in arguments))
     arguments = [tuple(given) if isinstance(given, list) else given for given in arguments]
@@ -351,7 +366,7 @@ def _preprocess(node: Node, clouds: Op) -> Op:
     return Op("features", [features], poses, True) if spec.rotation_invariant else features
 
 
-@rule("pointnet_tf>MeanOverPoses")
+@rule(MEAN_OVER_POSES)
 def mean_over_poses(node: Node | None, values: Op) -> Op:
     return function(lambda xp, x: invariance.mean_over_poses(x, xp), values)
 

@@ -97,11 +97,11 @@ class StoredGraph:
     def digest(self) -> str:
         """Identifies the layers and their wiring, whatever their names and weights."""
         numbers = {node: number for number, node in enumerate(self.nodes)}
-        described = [
-            (node.kind.rpartition(".")[2], node.config | {"name": "", "dtype": ""}, node.args, node.kwargs)
-            for node in self.nodes
-        ]
+        described = [(node.kind.rpartition(".")[2], node.config, node.args, node.kwargs) for node in self.nodes]
         text = json.dumps(described, default=lambda value: numbers[value] if isinstance(value, Node) else repr(value))
+        text = json.dumps(
+            json.loads(text, object_hook=lambda entry: entry | {"name": "", "shared_object_id": 0}), sort_keys=True
+        )
         return hashlib.sha256(text.encode()).hexdigest()
 
 
@@ -128,6 +128,8 @@ def read_graph(archive: bytes) -> StoredGraph:
         raise PointNetError(
             f"expected one input [B, N, C] and one output; it has {shapes} and {len(outputs)} output(s)"
         )
+    for key in {"input_layers", "output_layers"} & config["config"].keys():  # out of any list or dictionary of one
+        config["config"][key] = _references(config["config"][key])[0]
     return StoredGraph(archive, config, nodes, outputs[0], _remove_softmax(outputs[0].node))
 
 
@@ -184,8 +186,7 @@ def _flatten(
     def tensor(name: str, call_number: int, number: int) -> Output:
         if (name, call_number) not in done:
             calls = layers[name]["inbound_nodes"]
-            # A nested model's first call is the one that built it, which is not stored.
-            stored = calls[call_number - ("input_layers" in layers[name]["config"])] if calls else {}
+            stored = calls[call_number - _first_call(layers[name])] if calls else {}
             arguments = decoded(stored.get("args", []), tensor), decoded(stored.get("kwargs", {}), tensor)
             done[name, call_number] = call(name, *arguments)
         outputs = done[name, call_number]
@@ -201,8 +202,13 @@ def _flatten(
         done[name, 0] = [value]
     for name, layer in layers.items():  # in Keras's order, which keeps the recursion shallow
         for number in range(len(layer["inbound_nodes"]) or 1):
-            tensor(name, number + ("input_layers" in layer["config"]), 0)
+            tensor(name, number + _first_call(layer), 0)
     return [tensor(*reference) for reference in _references(model["output_layers"])]
+
+
+def _first_call(layer: dict[str, Any]) -> int:
+    """The number of its first stored call. A nested Functional model's call 0 built it, and is not stored."""
+    return int("input_layers" in layer["config"])
 
 
 def _kind(layer: dict[str, Any]) -> str:

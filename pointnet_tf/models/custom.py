@@ -15,7 +15,7 @@ from pointnet_tf.errors import PointNetError
 from pointnet_tf.graph.model import StoredModel
 from pointnet_tf.models.build import NetworkFunction
 from pointnet_tf.nn.saving import operation_at, to_keras
-from pointnet_tf.nn.wrapper import MeanOverPoses, split_input
+from pointnet_tf.nn.wrapper import MeanOverPoses, Preprocess
 
 
 def import_file(path: Path) -> ModuleType:
@@ -26,7 +26,7 @@ def import_file(path: Path) -> ModuleType:
     module = sys.modules[located.name] = importlib.util.module_from_spec(located)
     sys.path.insert(0, folder := str(path.absolute().parent))
     try:
-        with blaming(path):
+        with naming_the_line(path):
             located.loader.exec_module(module)
     finally:
         sys.path.remove(folder)
@@ -40,7 +40,7 @@ def network_in_file(path: Path) -> NetworkFunction:
 
 
 @contextmanager
-def blaming(path: Path) -> Iterator[None]:
+def naming_the_line(path: Path) -> Iterator[None]:
     """Turns an exception in a user's file into an error that names the line."""
     try:
         yield
@@ -51,18 +51,20 @@ def blaming(path: Path) -> Iterator[None]:
         raise PointNetError(f"{path}{line}: {kind}{error}") from error
 
 
-def network_like(stored: StoredModel) -> NetworkFunction:
+def network_of_model(stored: StoredModel) -> NetworkFunction:
     """The layers of a stored model, with new weights, and as many outputs as are asked for."""
     model = to_keras(stored.graph)
-    inner = split_input(model, stored.spec)[1]
     head = operation_at(model, next(node for node in reversed(stored.graph.nodes) if node.weights))
-    last = inner.layers[-1].input if isinstance(inner.layers[-1], MeanOverPoses) else inner.outputs[0]
 
     def network(points: Any, num_outputs: int) -> Any:
         def copy(layer: keras.Layer) -> keras.Layer:
-            return type(layer).from_config(layer.get_config() | ({"units": num_outputs} if layer is head else {}))
+            if isinstance(layer, Preprocess | MeanOverPoses):  # `build` adds its own
+                return keras.layers.Identity(name=layer.name)
+            config = layer.get_config()
+            resized = {key: num_outputs for key in ("units", "filters") if layer is head and key in config}
+            return type(layer).from_config(config | resized)
 
-        source = keras.Model(inner.inputs[0], last)
+        source = keras.Model(model.inputs[0], model.outputs[0])
         return keras.models.clone_model(source, keras.Input(points.shape[1:]), copy, recursive=True)(points)
 
     return network

@@ -22,14 +22,17 @@ _ONLY_FOR_TRAINING = ("_regularizer", "_constraint")
 
 def graph_of(model: keras.Model) -> StoredGraph:
     with tempfile.TemporaryDirectory() as folder:
-        model.save(path := Path(folder, "model.keras"))
+        try:
+            model.save(path := Path(folder, "model.keras"))
+        except NotImplementedError as error:  # a class without get_config
+            raise PointNetError(f"Keras cannot save it: {' '.join(str(error).split())}") from error
         return read_graph(path.read_bytes())
 
 
 def to_keras(graph: StoredGraph) -> keras.Model:
     """The model in float32, with logits as its output.
 
-    The file's word imports nothing but Keras. Any other class must be defined in this process already.
+    No module that the file names is imported, other than Keras's. Any other class must be defined already.
     """
     defined = {kind.__name__: kind for base in _USER_CLASSES for kind in _subclasses(base)}
     custom: dict[str, type] = {}
@@ -38,6 +41,8 @@ def to_keras(graph: StoredGraph) -> keras.Model:
         if not isinstance(entry, dict):
             return [checked(item) for item in entry] if isinstance(entry, list) else entry
         module, name = entry.get("module"), entry.get("class_name")
+        if name == "function" and str(module).startswith("tensorflow.") and hasattr(keras.activations, entry["config"]):
+            return entry["config"]  # such as tf.nn.relu
         if name == "function" and not str(module).startswith(("keras.activations", "keras.ops", "keras.src.activ")):
             if not keras.saving.get_registered_object(entry["config"]):
                 raise PointNetError(

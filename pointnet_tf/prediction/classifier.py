@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any
+from typing import Any, overload
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -40,7 +40,16 @@ class Classifier:
         with naming(source):
             return self.read_sample(source, channels).to_cloud(self.spec, up_axis)
 
-    def predict(
+    @overload
+    def predict(self, clouds: str | os.PathLike[str], top_k: int = 5, **options: Any) -> Prediction: ...
+
+    @overload
+    def predict(self, clouds: list[Any], top_k: int = 5, **options: Any) -> list[Prediction]: ...
+
+    @overload
+    def predict(self, clouds: np.ndarray, top_k: int = 5, **options: Any) -> Any: ...
+
+    def predict(  # type: ignore[misc]
         self, clouds: Any, top_k: int = 5, up_axis: str | None = None, channels: str | Sequence[str] | None = None
     ) -> Any:
         """A path or an [N, C] array -> a `Prediction`. A list of them, or a [B, N, C] array -> a list.

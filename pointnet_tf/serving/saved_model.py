@@ -17,7 +17,7 @@ from pointnet_tf.tasks import task_of
 Outputs = dict[str, tf.Tensor]
 
 HEADS = SimpleNamespace(softmax=tf.nn.softmax, argmax=tf.argmax, cast=tf.cast)  # LiteRT cannot convert Keras's argmax
-_POINTS_APART = 32  # clouds are padded to a multiple of this where that is safe, so nearby sizes share a compilation
+_POINT_MULTIPLE = 32  # clouds are padded to a multiple of this where that is safe, so nearby sizes share a compilation
 
 
 def write(model: StoredModel, path: Path, quantized: Quantized) -> None:
@@ -33,7 +33,7 @@ def write(model: StoredModel, path: Path, quantized: Quantized) -> None:
         with tf.device("/CPU:0"):  # a GPU may round float32 products, and the invariant features need them whole
             (features,) = runtime.run([network.features], {network.input: points})
         if network.depends_on_maxima_alone and not model.input_shape[1]:
-            features = kernels.pad_to_tiles(features, _POINTS_APART)[0]
+            features = kernels.pad_to_tiles(features, _POINT_MULTIPLE)[0]
         return from_features(features)
 
     save_serving(model, from_points, path)

@@ -38,7 +38,7 @@ class _Stopped(Exception):
     pass
 
 
-def carry_out(
+def run_plan(
     plan: Plan, folder: RunFolder, strategy: Strategy, stop_requested: Callable[[], bool]
 ) -> StoredModel | None:
     """Trains to `max_epoch` and exports. Returns the model, or None if it was asked to stop first, and has saved."""

@@ -96,11 +96,11 @@ def make_plan(
 
     clouds = _cloud_spec(dataset, asked, (inherited | dict(given)).get("rotation_invariant", False))
     channels = ",".join(geometry.parse_channels(asked.channels) if asked.channels else clouds.channels)
-    chosen, given = set(given), {**inherited, **given, "channels": channels, "up_axis": clouds.up_axis}
+    fixed = {**inherited, **given, "channels": channels, "up_axis": clouds.up_axis}
     from_data = {"normalize": clouds.normalize}
     if asked.normalize:
-        given |= from_data
-    settings = for_set(recipe, given, len(training), recorded, from_data)
+        fixed |= from_data
+    settings = for_set(recipe, fixed, len(training), recorded, from_data)
     shard_up_axis = "y" if dataset.spec else clouds.up_axis
     fields: dict[str, Any] = (
         vars(clouds)
@@ -113,7 +113,7 @@ def make_plan(
     store = CloudStore(dataset, "train", spec, folder.path)
     notes = [f"--{name} has no effect {reason}" for name, reason in settings.unused().items() if name in given]
     if settings.rotation == "up" and (reason := _why_not_to_rotate(spec, store, training, recipe)):
-        settings = for_set(recipe, given, len(training), recorded, from_data | {"rotation": "none"})
+        settings = for_set(recipe, fixed, len(training), recorded, from_data | {"rotation": "none"})
         notes.append(f"{reason}, {'so the shapes are not' if settings.rotation == 'none' else 'yet they are'} rotated")
     split = "train" if asked.val_fraction else "val" if "val" in dataset.splits else "test"
     eval_store = store if split == "train" else CloudStore(dataset, split, spec, folder.path)
@@ -131,7 +131,7 @@ def make_plan(
         eval_indices,
         initial,
         notes,
-        chosen,
+        set(given),
     )
 
 
@@ -164,13 +164,17 @@ def _why_not_to_rotate(spec: ModelSpec, store: CloudStore, training: np.ndarray,
     most = min(max(4096 // len(labels), 8), 64)
     by_class = (store.read(training[store.labels[training] == label][:most])[:, :128] for label in labels)
     pair = orientation.classes_told_apart_by_heading(by_class)
-    return "headings tell {} from {}".format(*(spec.class_names[labels[at]] for at in pair)) if pair else None
+    return (
+        "{} and {} differ only in the direction that they face".format(*(spec.class_names[labels[at]] for at in pair))
+        if pair
+        else None
+    )
 
 
 def _starting_point(
     init_from: str | None, channels: str | None, folder: RunFolder, recorded: Mapping[str, Any]
 ) -> tuple[StoredModel | None, dict[str, Any]]:
-    """The model to start from, and the settings it hands down. A run that is under way no longer needs its source."""
+    """The model to start from, and the settings it hands down. A run that is under way no longer needs its weights."""
     if not init_from:
         return None, {}
     if folder.overwrite and init_from != BUNDLED and Path(init_from).resolve().is_relative_to(folder.path.resolve()):

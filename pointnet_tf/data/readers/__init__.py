@@ -56,7 +56,5 @@ def read(file: IO[bytes], name: str, layout: Layout) -> Scan:
     except ImportError as error:
         if suffix not in _OPTIONAL:
             raise
-        raise PointNetError(
-            f"reading {suffix} needs the extra `formats`: pip install '.[formats]'"
-        ) from error
+        raise PointNetError(f"reading {suffix} needs the extra `formats`: pip install '.[formats]'") from error
     return getattr(loaded, function)(file, layout)
