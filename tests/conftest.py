@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 os.environ.update(TF_CPP_MIN_LOG_LEVEL="3", TF_ENABLE_ONEDNN_OPTS="0")
+os.environ.setdefault("XLA_FLAGS", "--xla_cpu_parallel_codegen_split_count=1")  # the cores are busy already
 gc.set_threshold(100_000)  # tracing makes so many objects that the usual collections take a tenth of the time
 
 ROOT = Path(__file__).parent.parent

@@ -5,6 +5,8 @@ exit status. `GROUPS` may put its flags under headings. Keras is imported only w
 mistakes in flags are answered at once.
 """
 
+import atexit
+import gc
 import importlib
 import inspect as python_inspect
 import os
@@ -43,6 +45,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         print(f"error: no command {name!r}\n\n{_overview()}", file=sys.stderr)
         return 2
 
+    gc.set_threshold(100_000)  # imports and tracing make many objects, and the usual collections of them take long
+    atexit.register(gc.freeze)  # and so does the last one
     command = importlib.import_module(f"{__name__}.{name}")
     flags = absl_flags.FlagValues()  # one set a command: train and evaluate give --batch_size different defaults
     command.define(flags)

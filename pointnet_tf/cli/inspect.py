@@ -89,7 +89,7 @@ def _format(facts: dict[str, Any]) -> str:
         rows["dropped"] = "; ".join(causes)
     if facts["kept_points"] < facts["points"]:
         drawn = facts["points"] + facts["non_finite_points"] - sum(facts["dropped"].values()) > facts["kept_points"]
-        rows["kept"] = f"{facts['kept_points']:,}" + (f", of a random draw of {samples.EXAMINED:,}" if drawn else "")
+        rows["kept"] = f"{facts['kept_points']:,}" + (", from a random draw" if drawn else "")
     rows["triangles"] = f"{facts['triangles']:,}"
     for axis, low, high in zip("xyz", facts["bbox_min"], facts["bbox_max"], strict=True):
         unit = " degrees" if facts["degrees"] and axis != "z" else ""

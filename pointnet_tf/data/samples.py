@@ -13,7 +13,7 @@ from pointnet_tf.geometry import cleaning, sampling
 from pointnet_tf.geometry.spec import MAX_NUM_POINT, CloudSpec, Ranges, check_count
 
 EXAMINED = 1 << 17  # of a larger scan, only a random draw of this many points is cleaned and sampled
-_BEFORE_REPEATS = 1 << 20  # the draw that repeats are first removed from
+_BEFORE_REPEATS = 1 << 19  # the draw that repeats are first removed from
 _METRES_A_DEGREE = 111_195.0
 _LARGEST_COORDINATE = 1e18  # its square still fits float32
 
@@ -92,7 +92,7 @@ def clean_rows(scan: Scan, channels: Sequence[str], most: int = EXAMINED) -> tup
     zeros = zeros[~sampling.gather(scan.channels["xyz"], zeros).any(axis=1)]
     usable[zeros] = False
     columns = [column for name in geometry.xyz_first(channels) for column in scan.channels[name]]
-    drawn = sampling.at_most(np.flatnonzero(usable), max(most, _BEFORE_REPEATS))
+    drawn = sampling.about(usable, max(most, _BEFORE_REPEATS))
     rows = sampling.distinct_rows(columns, drawn)
     dropped |= {"empty_pixels": len(zeros), "repeats": len(drawn) - len(rows)}
     if len(zeros) and not cleaning.zeros_are_empty_pixels(len(zeros), len(drawn), len(rows)):

@@ -103,7 +103,9 @@ def _distances(points: np.ndarray, others: np.ndarray) -> Iterator[np.ndarray]:
 
 def _neighbours(points: np.ndarray, others: np.ndarray, reach: float) -> np.ndarray:
     """How many of the others are within reach of each point."""
-    return np.concatenate([np.count_nonzero(block < reach**2, axis=1) for block in _distances(points, others)])
+    return np.concatenate(
+        [(block < reach**2).view(np.uint8).sum(axis=1, dtype=np.uint16) for block in _distances(points, others)]
+    )
 
 
 def _nth_nearest(points: np.ndarray, others: np.ndarray, n: int) -> np.ndarray:

@@ -41,10 +41,21 @@ def distinct_rows(columns: Columns, rows: np.ndarray) -> np.ndarray:
 
 
 def at_most(rows: np.ndarray, count: int) -> np.ndarray:
-    """All the rows, or a seeded random draw of `count` of them."""
-    if len(rows) <= count:
-        return rows
-    return rows[np.sort(np.random.default_rng(0).choice(len(rows), count, replace=False, shuffle=False))]
+    """All the rows, or a seeded draw of `count` of them."""
+    return rows if len(rows) <= count else rows[_one_from_each_run(len(rows), count)]
+
+
+def about(usable: np.ndarray, count: int) -> np.ndarray:
+    """The indices where `usable` is true, or a seeded draw of about `count` of them, without listing them all."""
+    if (total := int(np.count_nonzero(usable))) <= count:
+        return np.flatnonzero(usable)
+    rows = _one_from_each_run(len(usable), count * len(usable) // total)
+    return rows[usable[rows]]
+
+
+def _one_from_each_run(total: int, runs: int) -> np.ndarray:
+    edges = np.arange(runs + 1) * total // runs
+    return np.random.default_rng(0).integers(edges[:-1], edges[1:])
 
 
 def own_coordinates(xyz: np.ndarray) -> np.ndarray:

@@ -81,7 +81,8 @@ def _network(graph: StoredGraph, fallback: Fallback, counts: list[int]) -> Netwo
     for count in dict.fromkeys(counts):
         try:
             with np.errstate(all="ignore"):
-                example = np.random.default_rng(0).random((1, count, graph.input_shape[2] or 0), np.float32)
+                shape = (1, count, graph.input_shape[2] or 0)  # irregular values, without importing np.random
+                example = np.abs(np.sin(np.arange(np.prod(shape)) ** 2, dtype=np.float32)).reshape(shape)
                 network = Network(graph, example, fallback)
             if (rows := network.outputs["logits"].shape[0]) == 1:
                 return network

@@ -374,8 +374,7 @@ def mean_over_poses(node: Node | None, values: Op) -> Op:
 @rule("pointnet_tf>AddIdentity")
 def _add_identity(node: Node, offsets: Op) -> Op:
     size = node.config["K"]
-    flat = scale_and_shift(offsets, np.ones(size * size, np.float32), np.eye(size, dtype=np.float32).ravel())
-    return function(lambda xp, x: xp.reshape(x, (-1, size, size)), flat)
+    return function(lambda xp, x: xp.reshape(x, (-1, size, size)) + np.eye(size, dtype=np.float32), offsets)
 
 
 @rule("pointnet_tf>ApplyTransform")

@@ -110,17 +110,26 @@ def read_graph(archive: bytes) -> StoredGraph:
     try:
         with zipfile.ZipFile(io.BytesIO(archive)) as members:
             config = json.loads(members.read("config.json"), object_hook=_checked_and_in_float32)
-            stored_weights = io.BytesIO(members.read(WEIGHTS_FILE))
+            content = members.read(WEIGHTS_FILE)
         if "input_layers" not in config["config"] and _kind(config) != "Sequential":
             raise PointNetError(
                 "is a subclassed model, which stores no graph; build it with keras.Input and keras.Model"
             )
         nodes: list[Node] = []
-        with h5py.File(stored_weights) as weights:
-            outputs = _flatten(config["config"], weights, (), None, nodes)
+        with h5py.File(io.BytesIO(content)) as file:
+            outputs = _flatten(config["config"], _Weights(file, content), (), None, nodes)
     except PointNetError:
         raise
-    except (zipfile.BadZipFile, zlib.error, EOFError, OSError, LookupError, TypeError, ValueError) as error:
+    except (
+        zipfile.BadZipFile,
+        zlib.error,
+        EOFError,
+        OSError,
+        AttributeError,
+        LookupError,
+        TypeError,
+        ValueError,
+    ) as error:
         raise PointNetError(f"not a readable .keras model ({error})") from error
     inputs = [node for node in nodes if node.kind == "InputLayer"]
     if len(inputs) != 1 or len(outputs) != 1 or len(nodes[0].config["batch_shape"]) != 3:
@@ -163,13 +172,13 @@ def _remove_softmax(last: Node) -> bool:
 
 def _flatten(
     model: dict[str, Any],
-    group: h5py.Group | None,
+    stored_weights: "_Weights | None",
     path: tuple[str, ...],
     given: list[Output] | None,
     nodes: list[Node],
 ) -> list[Output]:
     """Appends the nodes of a call of a Functional or Sequential model on the tensors `given`. Returns its outputs."""
-    groups = {child["vars"].attrs.get("name"): child for child in (group or {}).get("layers", {}).values()}
+    groups = stored_weights.of_layers() if stored_weights else {}
     layers = {layer["config"].get("name") or layer["name"]: layer for layer in model["layers"]}
     done: dict[tuple[str, int], list[Output]] = {}
 
@@ -179,7 +188,7 @@ def _flatten(
         if node.kind in _MODELS and node.is_plain:
             return _flatten(node.config, weights, node.path, node.inputs, nodes)
         if weights is not None:
-            node.weights = [*_variables(weights), *_variables(weights.get("bn"))]
+            node.weights = weights.arrays()
         nodes.append(node)
         return [Output(node)]
 
@@ -218,9 +227,21 @@ def _kind(layer: dict[str, Any]) -> str:
     return f"ops.{name}" if ".ops" in module or ".activations" in module else name
 
 
-def _variables(layer: h5py.Group | None) -> list[np.ndarray]:
-    stored = {} if layer is None else layer["vars"]
-    return [stored[number][()] for number in sorted(stored, key=lambda name: (len(name), name))]
+class _Weights(NamedTuple):
+    """A layer's group in the weights file, and that file's bytes."""
+
+    group: h5py.Group
+    content: bytes
+
+    def of_layers(self) -> dict[str, "_Weights"]:
+        children = self.group.get("layers", {}).values()
+        return {child["vars"].attrs.get("name"): _Weights(child, self.content) for child in children}
+
+    def arrays(self) -> list[np.ndarray]:
+        """Views of the bytes, since copying them would take a tenth of a cold `predict`."""
+        groups = [self.group[path] for path in ("vars", "bn/vars") if path in self.group]
+        stored = [group[name].id for group in groups for name in sorted(group, key=lambda name: (len(name), name))]
+        return [np.ndarray(one.shape, one.dtype, self.content, one.get_offset()) for one in stored]
 
 
 def decoded(value: Any, tensor: Any = None) -> Any:

@@ -39,7 +39,11 @@ class Scan:
 
     def finite(self, channel: str = "xyz") -> np.ndarray:
         """[N] booleans: where the channel has no NaN or infinity."""
-        return np.logical_and.reduce([np.isfinite(column) for column in self.channels[channel]])
+        finite = np.ones(len(self), bool)
+        for column in self.channels[channel]:
+            if column.dtype.kind == "f":
+                finite &= np.isfinite(column)
+        return finite
 
 
 def check_count(count: int, what: str = "points") -> None:
