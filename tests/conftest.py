@@ -56,6 +56,7 @@ def write_shards(folder, train=12, test=5, points=32, width=3, names=("flat", "r
 
 def run_python(*arguments, **options):
     environment = {**os.environ, "PYTHONPATH": str(ROOT), **options.pop("env", {})}
+    environment = {name: value for name, value in environment.items() if value is not None}
     command = [sys.executable, *map(str, arguments)]
     return subprocess.run(command, capture_output=True, text=True, env=environment, timeout=300, **options)
 

@@ -7,7 +7,7 @@ import keras
 import numpy as np
 import pytest
 import tensorflow as tf
-from conftest import ROOT, randomized
+from conftest import randomized, run_python
 from keras import layers, ops
 from networks import MODELS, mean_pooling
 
@@ -16,7 +16,6 @@ from pointnet_tf import PointNetError
 from pointnet_tf.cli import main
 from pointnet_tf.prediction.loading import from_keras
 from pointnet_tf.training.transfer import transfer
-from utils.processes import running
 
 RNG = np.random.default_rng(0)
 
@@ -136,7 +135,7 @@ def test_a_final_softmax_is_not_applied_twice(last, tmp_path):
     assert_close(serve(tmp_path / "model.onnx", points)["probabilities"], model(points))
 
 
-def test_opening_a_model_runs_no_code_from_it(forked, tmp_path, monkeypatch):
+def test_opening_a_model_runs_no_code_from_it(tmp_path):
     plain(layers.Lambda(lambda net: ops.max(net, axis=1), name="pool"))[0].save(tmp_path / "lambda.keras")
     with pytest.raises(PointNetError, match="Lambda"):
         pn.load(tmp_path / "lambda.keras")
@@ -146,10 +145,10 @@ def test_opening_a_model_runs_no_code_from_it(forked, tmp_path, monkeypatch):
         for name in whole.namelist():
             changed.writestr(name, whole.read(name).replace(b'"test_networks"', b'"trap"'))
     np.save(tmp_path / "cloud.npy", np.eye(3))
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.syspath_prepend(tmp_path)
-    with running([ROOT / "pointnet_tf/__main__.py", "predict", "cloud.npy", "--model_path=trap.keras"]) as process:
-        assert "the class Attention" in process.communicate(200)[0] and not (tmp_path / "sprung").exists()
+    unset = dict.fromkeys(("TF_CPP_MIN_LOG_LEVEL", "TF_ENABLE_ONEDNN_OPTS"))
+    done = run_python("-m", "pointnet_tf", "predict", "cloud.npy", "--model_path=trap.keras", cwd=tmp_path, env=unset)
+    (line,) = done.stderr.splitlines()  # and none of TensorFlow's notices
+    assert "the class Attention" in line and not (tmp_path / "sprung").exists()
 
 
 def test_the_commands_take_a_plain_model_with_more_channels(tmp_path, capsys):

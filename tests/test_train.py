@@ -17,6 +17,7 @@ from pointnet_tf.cli import main
 from pointnet_tf.prediction.loading import read_model
 from pointnet_tf.training.plan import make_plan
 from pointnet_tf.training.run_folder import RunFolder
+from pointnet_tf.training.settings import Settings
 from pointnet_tf.training.step import Step
 from utils.check_kills import assert_same_run
 from utils.processes import read_metrics as metrics
@@ -144,6 +145,8 @@ def test_help_imports_no_framework_and_has_the_originals_defaults():
     for name, value in (pair.split("=") for pair in f"{original} momentum=0.9 optimizer=adam decay_rate=0.7".split()):
         assert defaults[name] == value
     assert text.endswith("set()\n")
+    flags = re.findall(r"^  --(?:\[no\])?(\w+)", text, re.MULTILINE)
+    assert flags[:3] == ["data_dir", "log_dir", "recipe"] and set(flags) >= vars(Settings()).keys()
 
 
 @pytest.mark.parametrize("precision", ["mixed_bfloat16", "mixed_float16"])

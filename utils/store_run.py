@@ -2,8 +2,8 @@
 
     python -m utils.store_run tests/stored/format_N.tar.xz
 
-The run is the paper's network with all but a few units of each layer switched off. They never get a gradient, so the
-weights and the optimiser's slots are nearly all zero, and 130 MB pack into very little.
+The run is the basic network with all but a few units of each layer switched off. They never get a gradient, so the
+weights and the optimiser's slots are nearly all zero, and they pack into very little.
 """
 
 import json
@@ -32,7 +32,7 @@ def write_inputs(rng: np.random.Generator) -> None:
         for number in range(10):
             np.savetxt(f"scans/{name}/{number}.xyz", rng.normal(size=(16, 3)) * [1, height, 1])
     np.save("clouds.npy", rng.normal(size=(2, 16, 3)).astype(np.float32))
-    model = get_model(class_names=("flat", "tall"))
+    model = get_model(class_names=("flat", "tall"), model="pointnet_cls_basic")
     for name, variable in named_variables(model):
         if name.endswith(("kernel", "gamma")):
             values = variable.numpy()
@@ -55,7 +55,7 @@ def anonymous(member: tarfile.TarInfo) -> tarfile.TarInfo | None:
 
 def pack(archive: Path) -> None:
     write_inputs(np.random.default_rng(0))
-    run("prepare", "scans", "--data_dir=shards", "--num_point=16")
+    run("prepare", "scans", "--data_dir=shards", "--num_point=16", "--normalize=center", "--up_axis=z")
     run("train", *FLAGS, "--max_epoch=2")
     shutil.copytree("log", "continued")
     run("train", *FLAGS, "--max_epoch=3", "--log_dir=continued")

@@ -66,9 +66,11 @@ def build(
     prefix = "" if spec.model in NETWORKS else "pointnet_tf_"  # which leaves every usual name to a user's layers
     clouds = keras.Input((points, geometry.width(spec.channels)), name=f"{prefix}points")
     features = Preprocess(dataclasses.asdict(spec), name=f"{prefix}preprocess", dtype="float32")(clouds)
-    logits = network(features, count := task_of(spec).num_outputs, **options)
-    if not isinstance(logits, keras.KerasTensor) or tuple(logits.shape[1:]) != (count,):
-        raise PointNetError(f"the network must return one tensor of logits, [B, {count}]; got {logits}")
+    task = task_of(spec)
+    logits = network(features, task.num_outputs, **options)
+    if not isinstance(logits, keras.KerasTensor) or tuple(logits.shape[1:]) != task.logits_shape:
+        wanted = ", ".join(map(str, ("B", *task.logits_shape)))
+        raise PointNetError(f"the network must return one tensor of logits, [{wanted}]; got {logits}")
     if spec.rotation_invariant:
         logits = MeanOverPoses(name=f"{prefix}mean_over_poses", dtype="float32")(logits)
     return PointNet(clouds, logits, name="pointnet")

@@ -54,6 +54,11 @@ class Classify:
     def num_outputs(self) -> int:
         return len(self.class_names)
 
+    @property
+    def logits_shape(self) -> tuple[int | None, ...]:
+        """Without the batch axis."""
+        return (self.num_outputs,)
+
     def targets(self, dataset: Dataset, split: str, by_number: bool) -> tuple[np.ndarray, Sequence[str]]:
         """A split's labels in the model's numbering, and the names to report under.
 
@@ -85,6 +90,10 @@ class Classify:
 
     def scores(self, targets: np.ndarray, answers: np.ndarray, loss: float) -> Scores:
         return Scores(targets, answers.astype(np.int64), loss, self.num_outputs)
+
+    def epoch_metrics(self, scores: Scores | None) -> dict[str, float | None]:
+        """What a run records of each epoch's scores, which `--eval_every` may skip."""
+        return {name: getattr(scores, name, None) for name in ("loss", "accuracy", "class_accuracy")}
 
     def heads(self, outputs: Mapping[str, Array], xp: Any) -> dict[str, Array]:
         """A network's outputs -> an export's numeric ones."""

@@ -156,7 +156,7 @@ class Trainer:
             "epoch": progress.epoch,
             "loss": progress.loss / progress.steps,
             "accuracy": progress.correct / (progress.steps * self.plan.batches.size),
-            **{f"eval_{name}": getattr(scores, name, None) for name in ("loss", "accuracy", "class_accuracy")},
+            **{f"eval_{name}": value for name, value in self.evaluator.task.epoch_metrics(scores).items()},
             "learning_rate": self._rate(last_step),
             "bn_decay": round(float(self.bn_decay(last_step)), 7),
             "seconds": round(progress.seconds + scoring, 3),
