@@ -53,6 +53,11 @@ def test_numbered_files_without_lists_keep_their_order(tmp_path):
     assert dataset.names() == ("0", "1", "2", "3")
 
 
+def test_a_shard_that_the_caller_has_open_can_be_read(tmp_path):
+    with h5py.File(write_shards(tmp_path) / "train0.h5") as file:
+        np.testing.assert_array_equal(read(open_dataset(tmp_path)), file["data"][:, :8])
+
+
 def test_scanobjectnn_variants_are_never_mixed(tmp_path):
     for value, variant in enumerate(("", "_augmentedrot")):
         for split in ("training", "test"):

@@ -216,7 +216,7 @@ def _read_description(path: Path) -> dict:
 @contextmanager
 def _opened(path: Path) -> Iterator[h5py.File]:
     try:
-        with h5py.File(path, "r", locking=False) as file:
+        with path.open("rb") as raw, h5py.File(raw) as file:  # by name, HDF5 would want a lock that others may hold
             yield file
     except PointNetError:
         raise
