@@ -1,8 +1,12 @@
 import gc
 import os
+import random
 import subprocess
 import sys
 from pathlib import Path
+
+# Two test processes fill the cores already, and idle threads of these libraries would spin.
+os.environ.update(OPENBLAS_NUM_THREADS="1", OMP_NUM_THREADS="1", TF_NUM_INTRAOP_THREADS="1")
 
 import h5py
 import numpy as np
@@ -27,8 +31,13 @@ def shared():
 
 @pytest.fixture(autouse=True)
 def seeded_keras():
-    if "keras" in sys.modules:
-        sys.modules["keras"].utils.set_random_seed(0)
+    random.seed(0)  # which Keras seeds its initialisers and dropout from
+
+
+@pytest.fixture
+def no_export(monkeypatch):
+    """For a test of training that does not look at the SavedModel and the curves, which take half of a small run."""
+    monkeypatch.setattr("pointnet_tf.training.loop.Trainer._export", lambda *_: None)
 
 
 @pytest.fixture

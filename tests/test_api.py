@@ -69,7 +69,9 @@ def test_arrays_go_to_an_export_and_no_global_state_changes():
     assert model.predict(test[0][0]).global_feature.shape == (16,)
 
 
-def test_a_file_of_unnamed_layers_trains_resumes_and_is_a_starting_point(forked, train_flags, tmp_path, capsys):
+def test_a_file_of_unnamed_layers_trains_resumes_and_is_a_starting_point(
+    forked, no_export, train_flags, tmp_path, capsys
+):
     def train(folder, *flags):
         return main(["train", *train_flags[:-1], f"--log_dir={folder}", *flags])
 

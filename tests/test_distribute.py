@@ -112,7 +112,9 @@ def test_fit_under_a_strategy_is_fit_on_one_device_even_with_an_empty_replica():
     assert all(np.isfinite(values).all() for values in model.get_weights())
 
 
-def test_mirrored_scores_each_shape_once_and_its_run_resumes_on_one_device(train_flags, tmp_path, monkeypatch):
+def test_mirrored_scores_each_shape_once_and_its_run_resumes_on_one_device(
+    no_export, train_flags, tmp_path, monkeypatch
+):
     monkeypatch.setattr(distributed, "join", lambda _: mirrored())  # TensorFlow allows a process one such strategy
     scored, score = [], Evaluator.score
     monkeypatch.setattr(Evaluator, "score", lambda *given: scored.append(list(given[2])) or score(*given))

@@ -10,11 +10,13 @@ from unittest import mock
 
 import numpy as np
 import pytest
+import small_network
 from cloud_files import write_every_format
 from conftest import ROOT, SMALL
 
 import pointnet_tf
 from pointnet_tf.cli import main
+from pointnet_tf.models.build import NETWORKS
 
 
 def blocks(page, language):
@@ -68,7 +70,7 @@ def test_the_readme(scans, tmp_path, capsys):
     assert (tmp_path / "demo/dump/metrics.json").exists() and (tmp_path / "log/saved_model").is_dir()
 
 
-def test_the_guide_to_your_own_data(scans, tmp_path, capsys):
+def test_the_guide_to_your_own_data(no_export, scans, tmp_path, capsys):
     run_commands(
         "docs/own-data.md",
         train=["--max_epoch=25", "--num_point=64", "--early_points=0", "--learning_rate=0.01", SMALL],
@@ -88,7 +90,9 @@ def test_serving(run, tmp_path, monkeypatch, capsys):
         assert re.search("flat|round|long", capsys.readouterr().out)
 
 
-def test_the_python_api(tmp_path, monkeypatch):
+def test_the_python_api(no_export, tmp_path, monkeypatch):
+    for name in NETWORKS:  # the calls are what is tested here, and a small network compiles sooner
+        monkeypatch.setitem(NETWORKS, name, small_network.get_model)
     monkeypatch.chdir(tmp_path)
     names = {}
     for code in blocks("docs/python.md", "python") + blocks("docs/networks.md", "python"):

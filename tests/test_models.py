@@ -3,6 +3,7 @@ import shutil
 import keras
 import numpy as np
 import pytest
+import small_network
 from conftest import randomized, run_python
 
 from pointnet_tf import PointNetError, feature_transform_net, get_model, input_transform_net
@@ -84,9 +85,9 @@ def test_each_penalty_has_its_weight_at_any_batch_size(model):
 
 
 def test_fit_learns_under_xla():
-    model, labels = get_model(2, model="pointnet_cls_basic"), np.arange(16) % 2
+    model, labels = get_model(2, model=small_network.get_model), np.arange(16) % 2
     points = clouds(16, 20) * np.where(labels, 1, 0.2)[:, None, None]
-    model.compile("adam", keras.losses.SparseCategoricalCrossentropy(from_logits=True))
+    model.compile(keras.optimizers.Adam(0.02), keras.losses.SparseCategoricalCrossentropy(from_logits=True))
     losses = model.fit(points, labels, batch_size=16, epochs=10, verbose=0).history["loss"]
     assert model.jit_compile is True
     assert losses[-1] < losses[0] / 4

@@ -15,6 +15,7 @@ import pointnet_tf as pn
 from pointnet_tf import PointNetError
 from pointnet_tf.cli import main
 from pointnet_tf.prediction.loading import from_keras
+from pointnet_tf.serving import checked
 from pointnet_tf.training.transfer import transfer
 
 RNG = np.random.default_rng(0)
@@ -72,8 +73,10 @@ def test_predict_and_evaluate_give_the_logits_of_keras(saved):
 
 
 @pytest.mark.parametrize("name", ["served", "model.onnx", "model.tflite"])
-def test_an_export_gives_the_logits_of_keras_at_any_size(saved, name, tmp_path):
+def test_an_export_gives_the_logits_of_keras_at_any_size(saved, name, tmp_path, monkeypatch):
     (model, loaded), points = saved, clouds(saved[0], 51)
+    monkeypatch.setattr(checked, "_random_batches", lambda _: [clouds(model, 40)[:1]])  # one size fewer to compile
+    monkeypatch.setattr(checked, "to_keras", lambda _: model)
     pn.export(loaded, tmp_path / name)
     outputs, logits = serve(tmp_path / name, points), model(points).numpy()
     assert_close(outputs["logits"], logits)

@@ -114,10 +114,11 @@ def test_init_from_keeps_a_head_by_name_and_starts_new_parts_idle():
     assert {name for name in weights if not all(map(np.array_equal, weights[name], stored.weights[name]))} == {"fc3"}
 
 
-def test_train_starts_from_a_model_and_takes_its_shape(train_flags, tmp_path):
+def test_train_starts_from_a_model_and_takes_its_shape(no_export, train_flags, tmp_path, monkeypatch):
+    monkeypatch.setattr("pointnet_tf.training.step.Step.__call__", lambda *_: (1.0, 0))
     source = randomized(get_model(5, model="pointnet_cls_basic", activation="leaky_relu"))
     source.save(tmp_path / "source.keras")
-    flags = [f"--init_from={tmp_path / 'source.keras'}", "--max_epoch=1", "--learning_rate=1e-6"]
+    flags = [f"--init_from={tmp_path / 'source.keras'}", "--max_epoch=1"]
     assert main(["train", *train_flags[:-1], f"--log_dir={tmp_path / 'log'}", *flags]) == 0
     tuned = read_model(tmp_path / "log")
     assert (tuned.spec.activation, tuned.spec.class_names) == ("leaky_relu", ("flat", "round", "long"))

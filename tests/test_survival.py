@@ -45,7 +45,7 @@ def test_a_full_disk_is_named_and_leaves_a_good_checkpoint(run, train_flags, tmp
 
 
 @pytest.mark.parametrize("archive", sorted((ROOT / "tests/stored").glob("*.tar.xz")), ids=lambda path: path.name)
-def test_what_a_release_stored_opens_evaluates_and_resumes(archive, tmp_path, monkeypatch):
+def test_what_a_release_stored_opens_evaluates_and_resumes(no_export, archive, tmp_path, monkeypatch):
     with tarfile.open(archive) as file:
         file.extractall(tmp_path, filter="data")
     monkeypatch.chdir(tmp_path)

@@ -48,7 +48,7 @@ def test_the_run_folder(run):
     assert (run / "curves.png").read_bytes().startswith(b"\x89PNG")
 
 
-def test_a_stopped_run_resumes_to_the_run_it_would_have_been(forked, run, train_flags, tmp_path):
+def test_a_stopped_run_resumes_to_the_run_it_would_have_been(no_export, forked, run, train_flags, tmp_path):
     with running([ROOT / "train.py", *train_flags, f"--log_dir={tmp_path}", "--max_epoch=3"]) as process:
         read_until(process, "The first step compiles")
         time.sleep(0.3)
@@ -60,7 +60,7 @@ def test_a_stopped_run_resumes_to_the_run_it_would_have_been(forked, run, train_
     assert_same_run(tmp_path, run)
 
 
-def test_a_damaged_checkpoint_falls_back_to_the_one_before(run, copy, train_flags, capsys):
+def test_a_damaged_checkpoint_falls_back_to_the_one_before(no_export, run, copy, train_flags, capsys):
     newest = max((copy / "checkpoints").iterdir())
     with newest.open("r+b") as file:
         file.seek(newest.stat().st_size // 2)
@@ -184,7 +184,9 @@ def test_overwrite_never_deletes_its_own_source_or_what_is_not_ours(copy, train_
     assert [path.name for path in (copy / "checkpoints").iterdir()] == ["theirs.pt"]
 
 
-def test_the_time_left_counts_larger_late_clouds_and_no_compiling(train_flags, tmp_path, capsys, monkeypatch):
+def test_the_time_left_counts_larger_late_clouds_and_no_compiling(
+    no_export, train_flags, tmp_path, capsys, monkeypatch
+):
     monkeypatch.setattr("tqdm.tqdm.format_interval", staticmethod(str))
     short = ["--early_points=8", "--max_epoch=4"]
     assert main(["train", *train_flags, f"--log_dir={tmp_path}", *short]) == 0
@@ -197,7 +199,7 @@ def test_the_time_left_counts_larger_late_clouds_and_no_compiling(train_flags, t
     )
 
 
-def test_the_finish_reaches_the_steps(shards, train_flags, tmp_path, monkeypatch):
+def test_the_finish_reaches_the_steps(no_export, shards, train_flags, tmp_path, monkeypatch):
     seen = []
 
     def watch(_step, clouds, _labels, _rate, count):
@@ -209,7 +211,6 @@ def test_the_finish_reaches_the_steps(shards, train_flags, tmp_path, monkeypatch
     with closing(make_plan(shards, RunFolder(tmp_path), "paper", {"num_point": 32, "batch_size": 8})) as plan:
         stored_x = plan.batches.store.read(plan.batches.indices)[..., 0]
     monkeypatch.setattr(Step, "__call__", watch)
-    monkeypatch.setattr("pointnet_tf.training.loop.Trainer._export", lambda *_: None)
     assert main(["train", *train_flags, f"--log_dir={tmp_path}", *flags, *finish]) == 0
     assert seen == [
         epoch for epoch in [(4, False), (4, False), (8, True), (32, True)] for _ in range(len(plan.batches))
