@@ -13,6 +13,7 @@ from conftest import SMALL, randomized
 from pointnet_tf import PointNetError, geometry, get_model, load
 from pointnet_tf.api.prepare import prepare
 from pointnet_tf.cli import main
+from pointnet_tf.data import orientation
 from pointnet_tf.data.clouds import read_scan
 from pointnet_tf.data.shards import open_dataset
 from pointnet_tf.data.store import CloudStore
@@ -71,6 +72,14 @@ def test_the_up_axis_is_inferred_and_the_flag_overrides_it(axis, capsys):
     assert main(["prepare", "scans", "--data_dir=shards", "--num_point=64"]) == 0
     assert f"; {axis} up)" in capsys.readouterr().out and planned().spec.up_axis == axis
     assert prepare("scans", "flagged", num_point=64, up_axis="x").spec.up_axis == "x"
+
+
+def test_random_headings_show_the_axis_and_two_classes_that_face_one_way_do_not():
+    rng, labels = np.random.default_rng(0), np.arange(80) % 2
+    arms = np.repeat(np.diag([1, 0.8, 0.55]) + 0.1, 100, axis=0)
+    parts = np.array([rng.random((300, 3)) * arms * [1 - 2 * label, 1, 1] for label in labels])
+    for clouds, axis in ((parts @ geometry.rotation_about_y(rng.uniform(0, 7, 80)), "y"), (parts, None)):
+        assert orientation.infer_up_axis(np.array(list(map(orientation.profile, clouds))), labels) == axis
 
 
 def test_a_set_that_shows_no_axis_is_not_rotated_about_a_guess(capsys):

@@ -44,11 +44,12 @@ def _votes(profiles: np.ndarray, labels: np.ndarray) -> tuple[int, int]:
     explained = means.var(axis=0).sum(axis=1) / (profiles.var(axis=0).sum(axis=1) + 1e-12)
     variances = ((profiles - means) ** 2).sum(axis=2) / members.sum(axis=1)[members.argmax(axis=0), None]
     by_chance = variances.sum() / 3  # about what `unlike` is for a class that is alike in all four directions
-    lead = max(
-        _LEAD, 3 / len(members) ** 2 + (len(members) < 4)
-    )  # a few classes may well differ most along another axis
+    steady = 3 * variances.sum(axis=0)[unlike.argmin()] < np.sort(variances.sum(axis=0))[1]  # headings do not move it
+    alike = steady or unlike.min() < 6 * by_chance
+    # A few classes may well differ most along another axis, so they need a larger lead, and under four cannot tell.
+    lead = max(_LEAD, 3 / len(members) ** 2) if len(members) >= 4 else 1
     return (
-        int(unlike.argmin()) if np.sort(unlike)[1] > 4 * unlike.min() and unlike.min() < 6 * by_chance else -1,
+        int(unlike.argmin()) if np.sort(unlike)[1] > 4 * unlike.min() and alike else -1,
         int(explained.argmax()) if explained.max() - np.sort(explained)[1] > lead else -1,
     )
 
