@@ -37,12 +37,13 @@ def _votes(profiles: np.ndarray, labels: np.ndarray) -> tuple[int, int]:
     Where headings are random, a class has one profile along the four horizontal directions, and another in height.
     Whatever the headings, the class says more about a shape's profile in height than about the other two.
     """
-    members = np.unique(labels)[:, None] == labels
-    means = np.einsum("ks,saq->kaq", members / members.sum(axis=1, keepdims=True), profiles)[members.argmax(axis=0)]
+    _, own_class, sizes = np.unique(labels, return_inverse=True, return_counts=True)
+    members = np.arange(len(sizes))[:, None] == own_class
+    means = np.einsum("ks,saq->kaq", members / sizes[:, None], profiles)[own_class]
     sideways = np.stack([means[:, [1, 2, 0]], means[:, [2, 0, 1]]])  # the two axes besides each
     unlike = np.concatenate([sideways, -sideways[..., ::-1]]).var(axis=0).sum(axis=(0, 2))
     explained = means.var(axis=0).sum(axis=1) / (profiles.var(axis=0).sum(axis=1) + 1e-12)
-    variances = ((profiles - means) ** 2).sum(axis=2) / members.sum(axis=1)[members.argmax(axis=0), None]
+    variances = ((profiles - means) ** 2).sum(axis=2) / sizes[own_class, None]
     by_chance = variances.sum() / 3  # about what `unlike` is for a class that is alike in all four directions
     steady = 3 * variances.sum(axis=0)[unlike.argmin()] < np.sort(variances.sum(axis=0))[1]  # headings do not move it
     alike = steady or unlike.min() < 6 * by_chance

@@ -30,7 +30,7 @@ def bulk(xyz: np.ndarray) -> tuple[np.ndarray, float]:
     inside = np.ones(len(xyz))
     for _ in range(3):
         centre = inside @ xyz / inside.sum()
-        squares = _squares(xyz - centre)
+        squares = squared_lengths(xyz - centre)
         limit = _bulk_limit(squares) * (1 + 1e-5)  # equal distances stay equal under rounding
         inside = (squares <= limit).astype(float)
     return centre, float(np.sqrt(limit)) or 1.0
@@ -46,7 +46,7 @@ def strays(xyz: np.ndarray) -> np.ndarray:
         return stray
     centre, radius = bulk(xyz)
     xyz = (xyz - centre) / radius
-    outwards = np.argsort(_squares(xyz))  # samples of this order do not depend on the order of the rows
+    outwards = np.argsort(squared_lengths(xyz))  # samples of this order do not depend on the order of the rows
     landmarks = xyz[_evenly(outwards, _LANDMARKS)]
     suspects = outwards[_neighbours(xyz, landmarks, REACH)[outwards] <= NEIGHBOURS]  # a landmark counts itself
     if not len(suspects):
@@ -59,7 +59,9 @@ def strays(xyz: np.ndarray) -> np.ndarray:
     crowding = max(np.count_nonzero(gaps > least) / _FEW_STRAYS, 1)
     reach = max(least, REACH / np.cbrt(crowding))
     stray[suspects[gaps > reach]] = True
-    if len(far := suspects[_squares(xyz[suspects]) > _FAR**2]):  # a larger clump too, if it is compact and far out
+    if len(
+        far := suspects[squared_lengths(xyz[suspects]) > _FAR**2]
+    ):  # a larger clump too, if it is compact and far out
         stray[far] |= _neighbours(xyz[far], xyz[support], reach) == _neighbours(xyz[far], xyz[support], 2 * reach)
 
     linked = support[~stray[support]]
@@ -79,8 +81,8 @@ def _evenly(rows: np.ndarray, most: int) -> np.ndarray:
     return rows[:: -(-len(rows) // most)]
 
 
-def _squares(vectors: np.ndarray) -> np.ndarray:
-    return np.einsum("nc,nc->n", vectors, vectors)
+def squared_lengths(vectors: np.ndarray) -> np.ndarray:
+    return np.einsum("...c,...c->...", vectors, vectors)
 
 
 def distance_factors(xyz: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -88,7 +90,7 @@ def distance_factors(xyz: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
     |p - q|^2 = (-2p, |p|^2, 1) . (q, 1, |q|^2).
     """
-    squares = np.einsum("...c,...c->...", xyz, xyz)[..., None]
+    squares = squared_lengths(xyz)[..., None]
     ones = np.ones_like(squares)
     right = np.concatenate([xyz, ones, squares], axis=-1).swapaxes(-1, -2)
     return np.concatenate([-2 * xyz, squares, ones], axis=-1), np.ascontiguousarray(right)

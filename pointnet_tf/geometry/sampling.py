@@ -10,7 +10,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from pointnet_tf.geometry.cleaning import distance_factors
+from pointnet_tf.geometry.cleaning import distance_factors, squared_lengths
 from pointnet_tf.geometry.transforms import unit_length
 
 POOL = 8192  # candidates that are ordered by farthest point; any further ones follow in their random order
@@ -67,9 +67,9 @@ def own_coordinates(xyz: np.ndarray) -> np.ndarray:
     xyz = xyz - xyz.mean(axis=0)
     rest = xyz = xyz / (np.sqrt(np.vdot(xyz, xyz) / len(xyz)) or 1)
     # Equally far points are told apart by the shape's lopsidedness or, if it is symmetric, by the file's own axes.
-    lean, axes = np.einsum("nc,nc->n", xyz, xyz) @ xyz / len(xyz) + 1e-4 * _OBLIQUE, []
+    lean, axes = squared_lengths(xyz) @ xyz / len(xyz) + 1e-4 * _OBLIQUE, []
     for _ in range(2):
-        squares = np.einsum("nc,nc->n", rest, rest)
+        squares = squared_lengths(rest)
         farthest = rest[squares >= squares.max() * (1 - 1e-5)]
         axes.append(unit_length(farthest[(farthest @ lean).argmax()]) * (squares.max() > 1e-10))  # a line has one axis
         rest = rest - np.outer(rest @ axes[-1], axes[-1])
