@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from pointnet_tf.errors import PointNetError
     from pointnet_tf.models.build import get_model
     from pointnet_tf.models.transform_nets import feature_transform_net, input_transform_net
-    from pointnet_tf.prediction.classifier import load
+    from pointnet_tf.prediction.model import load
 
 __version__ = "0.2.0"
 __all__ = [
@@ -31,7 +31,7 @@ _HOMES = {
     **dict.fromkeys(("feature_transform_net", "input_transform_net"), "models.transform_nets"),
     "PointNetError": "errors",
     "get_model": "models.build",
-    "load": "prediction.classifier",
+    "load": "prediction.model",
 }
 
 

@@ -112,6 +112,29 @@ def transformed_conv(
     return layers.Conv(num_output_channels, [1], [1], "VALID", bn=True, **options)(inputs, transform)
 
 
+def conv_with_global(
+    inputs: Array | list[Array],
+    global_feature: Array,
+    num_output_channels: int,
+    scope: str,
+    activation_fn: Activation = "relu",
+    bn_decay: Decay = None,
+    is_training: bool | None = None,
+) -> Array:
+    """[B, N, C], [B, G] -> [B, N, num_output_channels]: `conv1d` of kernel 1 with batch norm, on both together.
+
+    The values are those of tiling the global feature over the points and concatenating it, but that is never done.
+    `inputs` may be a list of such tensors.
+    """
+    options = {"activation_fn": activation_fn, "bn_decay": bn_decay, "is_training": is_training, "name": scope}
+    return layers.ConvWithGlobal(num_output_channels, bn=True, **options)([*keras.tree.flatten(inputs), global_feature])
+
+
+def max_over_points(inputs: Array, scope: str | None = None) -> Array:
+    """[B, N, C] -> [B, C], for any N. After a `conv1d` that nothing else reads, `conv_max_pool` is quicker."""
+    return layers.MaxOverPoints(name=scope)(inputs)
+
+
 def conv_max_pool(
     inputs: Array,
     num_output_channels: int,

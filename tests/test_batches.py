@@ -18,9 +18,10 @@ from pointnet_tf.data.store import CloudStore
 from pointnet_tf.errors import PointNetError
 from pointnet_tf.geometry.sampling import spread_first
 from pointnet_tf.training.plan import make_plan
+from pointnet_tf.training.recipes import for_set
 from pointnet_tf.training.run_folder import RunFolder, differences
 from pointnet_tf.training.schedules import learning_rate
-from pointnet_tf.training.settings import Settings, for_set
+from pointnet_tf.training.settings import Settings
 
 CLOUDS = geometry.normalize(np.random.default_rng(0).normal(size=(200, 64, 3)), "sphere").astype(np.float32)
 

@@ -12,8 +12,8 @@ from pointnet_tf.evaluation.protocol import Protocol
 from pointnet_tf.geometry.spec import CloudSpec, ModelSpec
 from pointnet_tf.tasks.scores import Scores
 from pointnet_tf.training import versus_paper
+from pointnet_tf.training.recipes import for_set
 from pointnet_tf.training.run_folder import RunFolder
-from pointnet_tf.training.settings import for_set
 from utils import results_page
 
 

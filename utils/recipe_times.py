@@ -15,8 +15,8 @@ import numpy as np
 
 from pointnet_tf.api.process import environment
 from pointnet_tf.training.plan import Plan, make_plan
+from pointnet_tf.training.recipes import RECIPES
 from pointnet_tf.training.run_folder import RunFolder
-from pointnet_tf.training.settings import RECIPES
 from utils import report
 
 _ROUNDS, _STEPS = 7, 10

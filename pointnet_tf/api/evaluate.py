@@ -4,7 +4,7 @@ import dataclasses
 import os
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any
@@ -13,8 +13,9 @@ import numpy as np
 from tqdm import tqdm
 
 from pointnet_tf.api.process import environment
+from pointnet_tf.data import classes
 from pointnet_tf.data.corruptions import CORRUPTIONS
-from pointnet_tf.data.from_arrays import Labelled, labelled
+from pointnet_tf.data.from_arrays import Labelled, has_point_labels, labelled
 from pointnet_tf.data.model_input import stored_up_axis
 from pointnet_tf.data.names import MODELNET40
 from pointnet_tf.data.shard_writer import Report, Shape, Target, write_shards
@@ -27,13 +28,15 @@ from pointnet_tf.geometry.spec import CloudSpec, ModelSpec
 from pointnet_tf.graph.model import StoredModel
 from pointnet_tf.original.logs import namespace_line
 from pointnet_tf.original.paper import Comparison
-from pointnet_tf.prediction.classifier import Classifier, load
-from pointnet_tf.tasks import task_of
+from pointnet_tf.prediction.model import Model, load
+from pointnet_tf.tasks.point_scores import PROTOCOLS
 from pointnet_tf.training import versus_paper
+
+_PICTURES = 3  # of labelled points, without `visu`
 
 
 def evaluate(
-    model_path: str | os.PathLike[str] | Classifier = "log",
+    model_path: str | os.PathLike[str] | Model = "log",
     data_dir: str | os.PathLike[str] | Labelled = DEFAULT_DATA_DIR,
     *,
     dump_dir: str | os.PathLike[str] | None = None,
@@ -44,6 +47,7 @@ def evaluate(
     robustness: bool = False,
     seed: int = 0,
     visu: bool = False,
+    test_area: int | None = None,
     model: str | os.PathLike[str] | None = None,
     channels: str | None = None,
     gpu: int | str | None = None,
@@ -60,45 +64,83 @@ def evaluate(
         raise PointNetError("visu needs a dump_dir to draw in")
     with environment(gpu), ExitStack() as held:
         on_disk = isinstance(data_dir, str | os.PathLike)
-        dataset = open_dataset(Path(data_dir).expanduser(), ["test"]) if on_disk else None  # type: ignore[arg-type]
+        dataset = open_dataset(Path(data_dir).expanduser(), ["test"], None) if on_disk else None  # type: ignore[arg-type]
         names_of_columns = channels or (dataset.spec.channels if dataset and dataset.spec else None)
         stored = (
-            model_path
-            if isinstance(model_path, Classifier)
-            else load(model_path, model=model, channels=names_of_columns)
+            model_path if isinstance(model_path, Model) else load(model_path, model=model, channels=names_of_columns)
         ).stored
         if num_point and stored.input_shape[1] not in (None, num_point):
             raise PointNetError(f"the model takes only {stored.input_shape[1]} points; got --num_point {num_point}")
         spec = dataclasses.replace(stored.spec, num_point=num_point or stored.spec.num_point)
         protocol = dataclasses.replace(protocol, num_point=spec.num_point)
-        scratch = folder or Path(tempfile.gettempdir())
-        if dataset is None:
+        pair = None if dataset else labelled(data_dir)  # type: ignore[arg-type]
+        found = (
+            dataset.task
+            if dataset
+            else "classify"
+            if not has_point_labels(data_dir)
+            else spec.task
+            if spec.labels_points
+            else "parts"
+        )  # type: ignore[arg-type]
+        if found != spec.task:
+            raise PointNetError(
+                f"{data_dir if dataset else 'the data'} is for the task {found}, and the model is for {spec.task}"
+            )
+        if dataset and dataset.task == "scenes" and not dataset.spec:
+            dataset = open_dataset(dataset.path, ["test"], test_area or spec.test_area)
+        if pair and not spec.labels_points:
             shards = Path(held.enter_context(tempfile.TemporaryDirectory()))
-            dataset = _as_shards(data_dir, dataclasses.replace(stored, spec=spec), channels, shards)  # type: ignore[arg-type]
-        elif stored.takes_shards_as_stored:
+            dataset = _as_shards(pair, dataclasses.replace(stored, spec=spec), channels, shards)
+        elif dataset and stored.takes_shards_as_stored:
             spec = dataclasses.replace(spec, normalize="none")
             dataset = dataclasses.replace(dataset, spec=dataset.spec and dataclasses.replace(dataset.spec, up_axis="y"))
-        _note_axes(dataset, spec, protocol)
-        targets, names = task_of(spec).targets(dataset, "test", stored.takes_shards_as_stored)
-        store = held.enter_context(closing(CloudStore(dataset, "test", spec, scratch)))
+        trained, stored = stored, dataclasses.replace(stored, spec=spec)
 
-        from pointnet_tf.evaluation import dump
+        from pointnet_tf.evaluation import dump, points
 
         if folder:
             dump.check_folder(folder)
         cases = [(name, level) for name, kind in CORRUPTIONS.items() for level in kind.levels if robustness]
-        scores, *damaged = _score(stored, spec, store, targets, protocol, cases)
-        sources = {"model_path": str(stored.path if isinstance(model_path, Classifier) else model_path)}
-        sources["data_dir"] = str(data_dir) if on_disk else "arrays"
-        described = {**sources, "num_votes": num_votes, "rotation": rotation, "seed": seed, "split": "test"}
-        described |= {"model": spec.model, "num_point": spec.num_point, "normalize": spec.normalize}
+        names: Sequence[str] = spec.class_names
+        if dataset:
+            _note_axes(dataset, spec, protocol)
+            numbers, names = classes.class_numbers(dataset, "test", spec, stored.takes_shards_as_stored)
+        sources = dataset.sources("test") if dataset else [f"clouds[{row}]" for row in range(len(pair[0]))]  # type: ignore[index]
+
+        def clouds(wanted: Sequence[int]) -> Iterator[points.Labelled]:
+            if dataset:
+                return points.from_shards(stored, dataset, wanted)
+            return points.from_arrays(Model(stored), *([part[row] for row in wanted] for part in pair or ()), channels)  # type: ignore[call-arg]
+
+        if dataset and not (spec.task == "scenes" and dataset.spec):
+            scratch = folder or Path(tempfile.gettempdir())
+            store = held.enter_context(
+                closing(CloudStore(dataset, "test", spec, scratch, stored.takes_shards_as_stored))
+            )
+            targets = store.labels if spec.labels_points else numbers[store.labels]
+            scores, *damaged = _score(stored, spec, store, targets, protocol, cases)
+        elif robustness or (num_votes, rotation) != (1, "none"):
+            raise PointNetError(
+                "--num_votes, --rotation and --robustness need shards of shapes or blocks; these clouds are scored whole"
+            )
+        else:
+            scores, damaged = points.score(stored, clouds(range(len(sources)))), []
+
+        described = {"model_path": str(stored.path if isinstance(model_path, Model) else model_path)}
+        described |= {"data_dir": str(data_dir) if on_disk else "arrays", "split": "test", "task": spec.task}
+        described |= {"num_votes": num_votes, "rotation": rotation, "seed": seed}  # type: ignore[dict-item]
+        described |= {"model": spec.model, "num_point": spec.num_point, "normalize": spec.normalize}  # type: ignore[dict-item]
+        described |= {"miou": PROTOCOLS[spec.task]} if spec.labels_points else {}
         comparison = None
-        if set(dataset.class_names or names) == set(MODELNET40):
+        if dataset and set(dataset.class_names or names) == set(MODELNET40):
             comparison = Comparison(
-                scores, versus_paper.differences(stored.path, stored.spec, dataset, store.digest, protocol)
+                scores, versus_paper.differences(stored.path, trained.spec, dataset, store.digest, protocol)
             )
         accuracies = {case: one.accuracy for case, one in zip(cases, damaged, strict=True)}
-        results = dump.Results(scores, names, described, accuracies, comparison)
+        results = (dump.PointResults if spec.labels_points else dump.Results)(
+            scores, names, described, accuracies, comparison
+        )
         flags = {
             "batch_size": batch_size,
             "dump_dir": str(dump_dir),
@@ -109,8 +151,11 @@ def evaluate(
         log = [namespace_line(described | flags), *results.report()]
         if verbose:
             print("\n".join(log))
-        if folder:
-            results.write(folder, log, (store, dataset.sources("test")) if visu else None)
+        if folder and isinstance(results, dump.PointResults):
+            drawn = range(0, len(sources), 1 if visu else -(-len(sources) // _PICTURES))
+            results.write_points(folder, log, {number: sources[number] for number in drawn}, clouds(drawn))
+        elif folder:
+            results.write(folder, log, (store, sources) if visu else None)
         return results.as_json()
 
 
@@ -130,7 +175,7 @@ def _score(
 
 def _as_shards(pair: Labelled, stored: StoredModel, channels: str | None, folder: Path) -> Dataset:
     """A test split of clouds that are read as `predict` reads them. Integers index classes that have names."""
-    (clouds, labels), model, names = labelled(pair), Classifier(stored), stored.spec.class_names
+    (clouds, labels), model, names = pair, Model(stored), stored.spec.class_names
     numbers = {name: number for number, name in enumerate(names)}
     if not all(name.isdigit() for name in names):
         numbers |= {number: number for number in range(len(names))}  # type: ignore[misc]

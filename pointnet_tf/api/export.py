@@ -1,5 +1,6 @@
 """`export`: from a model to a file that runs without this package."""
 
+import dataclasses
 import os
 from contextlib import closing
 from pathlib import Path
@@ -8,20 +9,22 @@ import numpy as np
 
 from pointnet_tf.api.process import environment
 from pointnet_tf.data.from_arrays import Labelled, labelled
+from pointnet_tf.data.scene_store import SceneStore
 from pointnet_tf.data.shards import DEFAULT_DATA_DIR, open_dataset
 from pointnet_tf.data.store import CloudStore
 from pointnet_tf.errors import PointNetError
 from pointnet_tf.geometry.spec import check_choice
-from pointnet_tf.prediction.classifier import Classifier, load
+from pointnet_tf.prediction.model import Model, load
 from pointnet_tf.training.run_folder import RunFolder
 
 SUFFIXES = {".onnx": "onnx", ".tflite": "litert"}
 FORMATS = ("saved_model", *SUFFIXES.values())
 QUANTIZE_SHAPES = 600
+_BLOCK_POINTS = 4096
 
 
 def export(
-    model_path: str | os.PathLike[str] | Classifier,
+    model_path: str | os.PathLike[str] | Model,
     output: str | os.PathLike[str],
     *,
     format: str | None = None,
@@ -44,7 +47,7 @@ def export(
         )
     _check_output(path, form, overwrite)
     with environment():
-        source = model_path if isinstance(model_path, Classifier) else load(model_path, model=model, channels=channels)
+        source = model_path if isinstance(model_path, Model) else load(model_path, model=model, channels=channels)
         clouds = _training_clouds(source, data_dir, path) if quantize else None
         from pointnet_tf.serving import checked
 
@@ -68,13 +71,22 @@ def _check_output(output: Path, form: str, overwrite: bool) -> None:
         raise PointNetError(f"{output} exists; choose another --output, or pass --overwrite")
 
 
-def _training_clouds(model: Classifier, data: str | os.PathLike[str] | Labelled | None, near: Path) -> np.ndarray:
+def _training_clouds(model: Model, data: str | os.PathLike[str] | Labelled | None, near: Path) -> np.ndarray:
     """A random draw, as the model takes them."""
     spec, rng = model.spec, np.random.default_rng(0)
     if data is not None and not isinstance(data, str | os.PathLike):
+        if spec.task == "scenes":
+            raise PointNetError("--quantize needs shards for a model of scenes; `prepare` the arrays first")
         clouds = labelled(data)[0]
         return np.stack([model.load_cloud(clouds[row]) for row in rng.permutation(len(clouds))[:QUANTIZE_SHAPES]])
     folders = model.stored.path.parents[:3] if model.stored.path else ()  # a run's SavedModel has it two levels down
     data = data or next(filter(None, (RunFolder(folder).data_dir() for folder in folders[::2])), DEFAULT_DATA_DIR)
-    with closing(CloudStore(open_dataset(Path(data).expanduser(), ["train"]), "train", spec, near)) as store:
-        return spec.as_input(store.read(rng.permutation(len(store))[:QUANTIZE_SHAPES]))
+    dataset = open_dataset(Path(data).expanduser(), ["train"], spec.test_area)
+    if spec.task == "scenes" and dataset.spec:  # whole blocks, which the export itself describes
+        plain = dataclasses.replace(spec, model="custom", num_point=max(spec.num_point, _BLOCK_POINTS))
+        store: CloudStore = SceneStore(dataset, "train", plain, near, np.arange(len(dataset.labels("train"))))
+    else:
+        store = CloudStore(dataset, "train", spec, near)
+    with closing(store):
+        rows = rng.permutation(len(store))[: QUANTIZE_SHAPES // (10 if spec.labels_points else 1)]
+        return spec.as_input(store.read(rows)[..., : spec.input_width])

@@ -5,10 +5,12 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
+import numpy as np
+
 from pointnet_tf import geometry
 from pointnet_tf.data import demo, download, folders
 from pointnet_tf.data.conversion import convert_arrays, convert_files
-from pointnet_tf.data.from_arrays import Arrays
+from pointnet_tf.data.from_arrays import Arrays, has_point_labels
 from pointnet_tf.data.readers.fields import channels_of, parse_layout
 from pointnet_tf.data.shard_writer import Report, Target, write_shards
 from pointnet_tf.data.shards import DEFAULT_DATA_DIR
@@ -20,6 +22,9 @@ def prepare(
     source: str | os.PathLike[str] | Arrays,
     data_dir: str | os.PathLike[str] = DEFAULT_DATA_DIR,
     *,
+    task: str | None = None,
+    label_field: str | int | None = None,
+    ignore_label: str | int | Sequence[str | int] | None = None,
     num_point: int = 2048,
     up_axis: str | None = None,
     channels: str | Sequence[str] | None = None,
@@ -35,22 +40,44 @@ def prepare(
 ) -> Report:
     """Writes shards to `data_dir` from a folder or zip with a folder for each class, `demo` or `modelnet40`.
 
-    `source` may also be `(clouds, labels)`, or a dictionary of such pairs by split.
+    `source` may also be `(clouds, labels)`, or a dictionary of such pairs by split. For the `task` parts or scenes, a
+    folder holds files with labelled points.
 
     The keywords are the flags of `pointnet-tf prepare`. `archive` is a zip of the official ModelNet40 shards on disk.
     """
     check_count("num_point", num_point, MAX_NUM_POINT)
     if not 0 < test_fraction < 1 or seed < 0:
         raise PointNetError(f"test_fraction must be between 0 and 1, and seed at least 0; got {test_fraction}, {seed}")
+    on_disk = isinstance(source, str | os.PathLike)
+    task = task or ("parts" if not on_disk and has_point_labels(source) else "classify")  # type: ignore[arg-type]
+    if task == "classify" and (label_field, ignore_label) != (None, None):
+        raise PointNetError("--label_field and --ignore_label are for labelled points; give --task parts or scenes")
+    if task != "classify" and on_disk and source in ("demo", "modelnet40"):
+        raise PointNetError(f"{source} has no labelled points, which --task {task} needs")
+    listed = (
+        ignore_label.split(",")
+        if isinstance(ignore_label, str)
+        else np.ravel([] if ignore_label is None else ignore_label)
+    )
     layout = parse_layout(channels or "xyz")
     spec = CloudSpec(
         channels=tuple(channels_of(layout)),
         columns=layout,
-        normalize=normalize,
+        normalize="none" if task == "scenes" else normalize,
         up_axis=up_axis or "y",
         format_axes=True,
+        task=task,
+        label_field=None if label_field is None else str(label_field),
     )
-    target = Target(Path(data_dir).expanduser(), num_point, spec, overwrite, seed, test_fraction)
+    target = Target(
+        Path(data_dir).expanduser(),
+        num_point,
+        spec,
+        overwrite,
+        seed,
+        test_fraction,
+        ignored=tuple(str(code).strip() for code in listed),
+    )
     target.existing_files()
     unsettled = dataclasses.replace(
         target, spec=dataclasses.replace(spec, up_axis=up_axis or geometry.UNKNOWN_AXIS), up_axis_given=bool(up_axis)

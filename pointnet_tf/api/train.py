@@ -18,7 +18,7 @@ from pointnet_tf.data.from_arrays import Arrays
 from pointnet_tf.data.shards import DEFAULT_DATA_DIR
 from pointnet_tf.errors import PointNetError
 from pointnet_tf.geometry.spec import MODELS, check_choice
-from pointnet_tf.prediction.classifier import Classifier
+from pointnet_tf.prediction.model import Model
 from pointnet_tf.training.plan import make_plan
 from pointnet_tf.training.run_folder import RunFolder
 from pointnet_tf.training.settings import Settings
@@ -41,16 +41,18 @@ def train(
     *,
     recipe: str = "paper",
     model: str | os.PathLike[str] | Callable[..., Any] | None = None,
+    task: str | None = None,
     overwrite: bool = False,
     distribute: str = "none",
     gpu: int | str | None = None,
     **settings: Any,
-) -> Classifier:
+) -> Model:
     """Trains into `log_dir`, or resumes the run there, and returns what `load(log_dir)` returns.
 
     Args:
         data_dir: Shards; or `(clouds, labels)`, or such pairs under `train`, `val` and `test`, as for `prepare`.
         model: The name of a network, a .py file that defines `get_model`, or such a function itself.
+        task: For arrays with a label for each point: `parts`, unless it is given as `scenes`.
         **settings: The other flags of `pointnet-tf train`, which override the recipe.
     """
     check_choice("distribute", distribute, DISTRIBUTE)
@@ -64,8 +66,10 @@ def train(
 
             strategy = join(distribute)
         if not isinstance(data_dir, str | os.PathLike):
-            data_dir = _as_shards(data_dir, held.enter_context(tempfile.TemporaryDirectory()), given)
+            data_dir = _as_shards(data_dir, held.enter_context(tempfile.TemporaryDirectory()), given, task)
         plan = held.enter_context(closing(make_plan(Path(data_dir).expanduser(), folder, recipe, given, strategy)))
+        if task not in (None, plan.spec.task):
+            raise PointNetError(f"{data_dir} holds shards for the task {plan.spec.task}, not {task}")
         if plan.settings.model not in MODELS:
             from pointnet_tf.training.own_network import with_own_network
 
@@ -79,7 +83,7 @@ def train(
         from pointnet_tf.training.loop import run_plan
 
         if trained := run_plan(plan, folder, strategy, lambda: bool(caught)):
-            return Classifier(trained)
+            return Model(trained)
         raise Stopped(caught[0] if caught else None, strategy.workers)
 
 
@@ -98,11 +102,14 @@ def _checked(settings: Mapping[str, Any]) -> dict[str, Any]:
     return {name: plain(value) for name, value in settings.items() if value is not None}
 
 
-def _as_shards(arrays: Arrays, folder: str, given: dict[str, Any]) -> str:
+def _as_shards(arrays: Arrays, folder: str, given: dict[str, Any], task: str | None) -> str:
     """Prepares arrays as files are, and takes `channels` out of `given`, since the shards then record it."""
     options = {name: given[name] for name in ("up_axis", "normalize") if name in given}
     asked = Settings(**given)
-    report = prepare(arrays, folder, num_point=asked.num_point, channels=given.pop("channels", None), **options)
+    task = task or ("scenes" if asked.model == "pointnet_sem_seg" else None)
+    report = prepare(
+        arrays, folder, task=task, num_point=asked.num_point, channels=given.pop("channels", None), **options
+    )
     for note in report.notes:
         print(f"note: {note}", file=sys.stderr)
     return folder

@@ -23,7 +23,7 @@ COMMANDS = {
     "prepare": "turn a folder or zip of labelled files, `demo` or `modelnet40` into shards",
     "train": "train on shards, into a run folder",
     "evaluate": "score a model on shards",
-    "predict": "classify files",
+    "predict": "classify files, or label their points",
     "inspect": "show what is read from a file",
     "export": "write a model as a SavedModel, ONNX or LiteRT",
     "visualize": "draw a cloud and what a model does with it",

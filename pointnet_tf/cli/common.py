@@ -12,7 +12,7 @@ from pointnet_tf import geometry
 from pointnet_tf.data.shards import DEFAULT_DATA_DIR
 
 if TYPE_CHECKING:
-    from pointnet_tf.prediction.classifier import Classifier
+    from pointnet_tf.prediction.model import Model
 
 
 def data_dir(flags: FlagValues, text: str, default: str | None = DEFAULT_DATA_DIR) -> None:
@@ -77,8 +77,8 @@ def chosen_model(flags: FlagValues) -> str:
     return "bundled" if flags.model_path is None else flags.model_path
 
 
-def open_model(flags: FlagValues) -> "Classifier":
-    from pointnet_tf.prediction.classifier import load
+def open_model(flags: FlagValues) -> "Model":
+    from pointnet_tf.prediction.model import load
 
     return load(chosen_model(flags), model=flags.model, channels=flags.channels)
 

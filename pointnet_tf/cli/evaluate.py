@@ -28,7 +28,11 @@ def define(flags: FlagValues) -> None:
     text = f"Also score against {', '.join(CORRUPTIONS)}, at three levels each."
     absl_flags.DEFINE_boolean("robustness", False, text, flag_values=flags)
     absl_flags.DEFINE_integer("seed", 0, "Of --rotation and --robustness.", lower_bound=0, flag_values=flags)
-    absl_flags.DEFINE_boolean("visu", False, "Draw three views of each wrong shape.", flag_values=flags)
+    absl_flags.DEFINE_boolean(
+        "visu", False, "Draw each wrong shape; for labelled points, every cloud and not just three.", flag_values=flags
+    )
+    text = "The area to score in the original's shards of rooms. Unless given: the one that training held out."
+    absl_flags.DEFINE_integer("test_area", None, text, lower_bound=1, flag_values=flags)
     common.channels(flags, None, "The input of a plain Keras model, if the shards do not name it.")
     common.gpu(flags)
 
@@ -37,5 +41,5 @@ def run(flags: FlagValues, arguments: Sequence[str]) -> None:
     common.no_arguments(arguments)
     metrics = evaluate(**flags.flag_values_dict(), verbose=True)
     wrong = round(metrics["count"] * (1 - metrics["accuracy"]))
-    pictures = f", with {wrong} wrong shape(s) drawn" if flags.visu else ""
+    pictures = f", with {wrong} wrong shape(s) drawn" if flags.visu and "miou" not in metrics else ""
     print(f"Results written to {flags.dump_dir}{pictures}.", file=sys.stderr)

@@ -3,7 +3,8 @@
 usage: pointnet-tf prepare SOURCE --data_dir SHARDS
 
 SOURCE is one of:
-  a folder or zip     with a folder for each class, and train and test folders inside or around them, or none
+  a folder or zip     with a folder for each class, and train and test folders inside or around them, or none;
+                      for --task parts or scenes, with files whose points are labelled
   demo                a small set of generated solids
   modelnet40          downloads the official shards (435 MB)
   modelnet40 FILE.zip takes them from disk
@@ -19,14 +20,23 @@ from absl.flags import FlagValues
 from pointnet_tf import geometry
 from pointnet_tf.api.prepare import prepare
 from pointnet_tf.cli import common
+from pointnet_tf.geometry.spec import TASKS
 
 
 def define(flags: FlagValues) -> None:
     common.data_dir(flags, "The folder to write the shards to.")
-    common.num_point(flags, 2048, "Points stored for each shape. Training may use fewer.")
+    text = "A label for each file (classify), or for each point of objects (parts) or of rooms and surveys (scenes)."
+    absl_flags.DEFINE_enum("task", "classify", TASKS, text, flag_values=flags)
+    text = "The field or column, counted from 0, with a point's label. Unless given: a usual name, or the last column."
+    absl_flags.DEFINE_string("label_field", None, text, flag_values=flags)
+    absl_flags.DEFINE_string(
+        "ignore_label", None, "The codes of unlabelled points, such as 0 or 0,64.", flag_values=flags
+    )
+    common.num_point(flags, 2048, "Points stored for each shape. Training may use fewer. Scenes keep all.")
     text = "The axis that points up in the files. Unless given: the format's own, or the one that the shapes show."
     common.up_axis(flags, None, text)
-    text = "What to store; xyz unless given. It also names the columns of files with no header; `skip` leaves one out."
+    text = "What to store; unless given xyz, and for scenes any rgb and intensity. It also names the columns of files "
+    text += "with no header; `skip` leaves one out."
     common.channels(flags, None, text)
     common.normalize(flags)
     common.overwrite(flags, "Replace the shards in --data_dir. Other files there are left alone.")
@@ -58,5 +68,6 @@ def run(flags: FlagValues, arguments: Sequence[str]) -> None:
         print(f"note: {note}", file=sys.stderr)
     axis = "up axis unknown" if report.spec.up_axis == geometry.UNKNOWN_AXIS else f"{report.spec.up_axis} up"
     print(report)
-    print(f"wrote {report.counts.total():,} shapes of {flags.num_point:,} points to {flags.data_dir}", end=" ")
+    shapes = "scenes" if flags.task == "scenes" else f"shapes of {flags.num_point:,} points"
+    print(f"wrote {report.counts.total():,} {shapes} to {flags.data_dir}", end=" ")
     print(f"({','.join(report.spec.channels)}; {axis})")

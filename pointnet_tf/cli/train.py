@@ -2,7 +2,8 @@
 
 Trains PointNet on the shards in --data_dir, and writes the run to --log_dir.
 The same command again resumes it, and a higher --max_epoch continues it.
-The defaults are those of --recipe paper. With fast and best, --max_epoch and --late_share follow the set's size."""
+The defaults are those of --recipe paper for classification. With fast and best, --max_epoch and --late_share follow
+the set's size. Parts and scenes have their own values of each recipe, which a run prints first."""
 
 import dataclasses
 import shlex
@@ -18,14 +19,15 @@ from absl.flags import FlagValues
 
 from pointnet_tf.api.train import DISTRIBUTE, Stopped, train
 from pointnet_tf.cli import common
-from pointnet_tf.training.settings import RECIPES, Settings
+from pointnet_tf.training.recipes import RECIPES
+from pointnet_tf.training.settings import Settings
 
 GROUPS = {
     "Start with these": "data_dir log_dir recipe model max_epoch rotation_invariant init_from overwrite",
-    "Input, for shards that `prepare` did not write": "channels up_axis normalize",
+    "Input, for shards that `prepare` did not write": "channels up_axis normalize test_area",
     "Scoring between epochs": "val_fraction eval_every",
     "Optimiser and schedule": "batch_size optimizer learning_rate momentum weight_decay schedule decay_step decay_rate "
-    "transform_rate label_smoothing bn_decay seed",
+    "transform_rate label_smoothing balance iou_weight bn_decay seed",
     "Points a shape": "num_point early_points late_share finish_share finish_points",
     "Augmentation": "rotation finish_rotation mirror scale shift jitter point_dropout outliers",
     "Network": "input_transform feature_transform reg_weight input_reg_weight activation keep_prob",

@@ -23,10 +23,10 @@ def define(flags: FlagValues) -> None:
 
 def run(flags: FlagValues, arguments: Sequence[str]) -> None:
     from pointnet_tf.data import folders
-    from pointnet_tf.data.ply_writer import write_ply
+    from pointnet_tf.data.writers.ply import write_points
     from pointnet_tf.plots import explanation as plot
-    from pointnet_tf.prediction.classifier import check_up_axis
     from pointnet_tf.prediction.explain import explain
+    from pointnet_tf.prediction.model import check_up_axis
     from pointnet_tf.tasks import task_of
 
     if len(arguments) != 1:
@@ -40,6 +40,8 @@ def run(flags: FlagValues, arguments: Sequence[str]) -> None:
         raise PointNetError(f"the critical points would replace {source}; choose another --output")
     atomic.refuse_to_replace([path for path in (png, ply) if not atomic.is_marked(path, "visualize")], "--output")
     model = common.open_model(flags)
+    if model.spec.labels_points:
+        raise PointNetError("this model labels points; see them with `predict --output FILE.ply`, or `evaluate --visu`")
     check_up_axis(spec := model.spec, flags.up_axis)
     with naming(source):
         sample = model.read_sample(source, flags.channels)
@@ -49,6 +51,7 @@ def run(flags: FlagValues, arguments: Sequence[str]) -> None:
     explanation = explain(model.stored, cloud, sample.axis_under(spec, up_axis))
     top = task_of(spec).prediction(explanation.outputs, 5).top
     plot.draw(explanation, top, f"{folders.printable(source.name)}: {top[0].label}", png)
-    write_ply(ply, sample.values["xyz"][explanation.critical])
+    with atomic.replacing(ply) as scratch:
+        write_points(scratch, sample.values["xyz"][explanation.critical].T, comment=atomic.mark(ply, "visualize"))
     count = len(explanation.critical)
     print(f"{top[0].label} {top[0].probability:.1%}. Wrote {png}, and {count} critical points to {ply}.")

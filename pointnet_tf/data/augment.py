@@ -1,4 +1,4 @@
-"""Random changes to a batch of clouds [B, N, C] that are normalised, with y up."""
+"""Random changes to a batch of clouds [B, N, C] that are normalised, with y up. Any labels are the last column."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from pointnet_tf import geometry
+from pointnet_tf.geometry.spec import UNLABELLED
 
 ROTATIONS = ("none", "up", "quarter", "so3")
 JITTER_CLIP = 5  # in standard deviations: the original's 0.05 at 0.01
@@ -32,6 +33,8 @@ class Augmentation:
         if self.outliers:
             replaced = rng.random((batch, count)) < rng.uniform(0, self.outliers, (batch, 1))
             clouds[replaced, :3] = in_unit_ball(rng, int(replaced.sum()))
+            if clouds.shape[-1] > geometry.width(channels):
+                clouds[replaced, -1] = UNLABELLED
         if self.mirror or self.scale != 1:  # before rotating, so that the scaling follows the shape's own axes
             # Half of the shapes are scaled less, so that training also sees round things that are still round.
             factors = self.scale ** (rng.uniform(-1, 1, (batch, 1, 3)) * np.minimum(2 * rng.random((batch, 1, 1)), 1))

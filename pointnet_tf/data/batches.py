@@ -13,7 +13,7 @@ from pointnet_tf.geometry.sampling import spread_first
 
 Batch = tuple[np.ndarray, np.ndarray]  # clouds [B, N, C] float32, labels [B] int32
 
-_SPLIT, _SHUFFLE, _AUGMENT = range(3)  # independent random streams
+_SPLIT, _SHUFFLE, _AUGMENT, _CUT = range(4)  # independent random streams
 
 
 def hold_out(
@@ -61,6 +61,7 @@ class Batches:
         """
         order = np.random.default_rng([self.seed, _SHUFFLE, epoch]).permutation(self.indices)
         order = np.resize(order, (len(self), self.size))[:, rows]
+        augmentation = self.store.start_epoch([self.seed, _CUT, epoch], augmentation)
         stream = [rows.start] if rows.start else []  # or workers would augment alike
 
         def make(step: int) -> Batch:

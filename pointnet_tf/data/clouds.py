@@ -11,7 +11,7 @@ from pointnet_tf import geometry
 from pointnet_tf.data import readers
 from pointnet_tf.data.readers import arrays, fields
 from pointnet_tf.data.readers.scan import Scan
-from pointnet_tf.data.samples import Sample, draw_sample
+from pointnet_tf.data.samples import draw_sample
 from pointnet_tf.errors import PointNetError, naming
 from pointnet_tf.geometry.spec import CloudSpec
 
@@ -32,11 +32,7 @@ def load_cloud(
     """
     spec = CloudSpec(channels=geometry.parse_channels(channels), normalize=normalize)
     with naming(source):
-        return read_sample(source, num_point, channels, columns).to_cloud(spec)
-
-
-def read_sample(source: Source, num_point: int, channels: Sequence[str], columns: Sequence[str] | None) -> Sample:
-    return draw_sample(read_scan(source, layout_for(channels, columns)), num_point, channels)
+        return draw_sample(read_scan(source, layout_for(channels, columns)), num_point, channels).to_cloud(spec)
 
 
 def layout_for(channels: Sequence[str], columns: Sequence[str] | None) -> fields.Layout:

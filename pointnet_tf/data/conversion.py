@@ -8,55 +8,47 @@ import hashlib
 import pickle
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from concurrent.futures.process import BrokenProcessPool
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, NamedTuple
 
-import joblib
 import numpy as np
-from tqdm import tqdm
 
-from pointnet_tf import atomic, geometry
-from pointnet_tf.data import clouds, folders, orientation, readers, samples, splits
+from pointnet_tf import atomic
+from pointnet_tf.data import folders, point_classes, point_sources, splits
 from pointnet_tf.data.folders import FolderOrZip
 from pointnet_tf.data.from_arrays import Arrays, list_arrays
 from pointnet_tf.data.readers.fields import Layout
+from pointnet_tf.data.reading import File, InMemory, read_all
 from pointnet_tf.data.shard_writer import Report, Shape, Target, write_shards
 from pointnet_tf.data.shards import DESCRIPTION_FILE, SPLITS, open_dataset
-from pointnet_tf.data.sources import Entry, find_entries
+from pointnet_tf.data.sources import Entry, Listing, find_entries
 from pointnet_tf.data.survey import FileFacts, survey
-from pointnet_tf.errors import PointNetError, naming
-
-_FILES_A_WORKER = 16  # fewer do not repay starting a process
-
-
-class _File(NamedTuple):
-    source: FolderOrZip  # absolute, as workers are reused and keep the folder that they started in
-    name: str
+from pointnet_tf.errors import PointNetError
 
 
 def convert_files(source: FolderOrZip, target: Target, layout: Layout, skip_bad: bool, workers: int | None) -> Report:
     """Writes a whole set of shards, or raises an error that lists every unreadable file and writes nothing."""
-    listing = find_entries(source, *_contents_outside(source, target.data_dir))
+    files, others = _contents_outside(source, target.data_dir)
+    task = target.spec.task
+    listing = (
+        find_entries(source, files, others) if task == "classify" else point_sources.find_entries(source, files, task)
+    )
     report = Report(sorted({entry.class_name for entry in listing.entries}), notes=listing.notes)
     report.unreadable = [f"{name}: is in a split list, but not in {source.root}" for name in listing.missing]
-    items = {
-        source.path(entry.name): _File(FolderOrZip(source.root.absolute()), entry.name) for entry in listing.entries
-    }
+    items = {source.path(entry.name): File(FolderOrZip(source.root.absolute()), entry) for entry in listing.entries}
     layout = layout if len(layout) > 1 else listing.layout or layout
-    return _convert(listing.entries, items, report, target, layout, skip_bad, workers)
+    return _convert(listing, items, report, target, layout, skip_bad, workers)
 
 
 def convert_arrays(source: Arrays, target: Target, layout: Layout, skip_bad: bool, workers: int | None) -> Report:
-    listing, class_names, clouds = list_arrays(source)
-    items = {entry.name: cloud for entry, cloud in zip(listing.entries, clouds, strict=True)}
-    return _convert(listing.entries, items, Report(class_names, notes=listing.notes), target, layout, skip_bad, workers)
+    listing, class_names, clouds = list_arrays(source, target.spec.labels_points)
+    items = {entry.name: InMemory(*cloud) for entry, cloud in zip(listing.entries, clouds, strict=True)}
+    return _convert(listing, items, Report(class_names, notes=listing.notes), target, layout, skip_bad, workers)
 
 
 def _convert(
-    listed: list[Entry],
-    items: Mapping[str, Any],
+    listing: Listing,
+    items: Mapping[str, File | InMemory],
     report: Report,
     target: Target,
     layout: Layout,
@@ -64,13 +56,14 @@ def _convert(
     workers: int | None,
 ) -> Report:
     """`items` has the file or array of each listed entry, under the name that the user knows it by."""
-    if len(report.class_names) < 2:
+    listed = listing.entries
+    if len(report.class_names) < 2 and not target.spec.labels_points:
         raise PointNetError("\n  ".join([f"there are fewer than two classes: {report.class_names}", *report.notes]))
     _check_classes(report, listed)
     shown = dict(zip((entry.name for entry in listed), items, strict=True))
     with atomic.filling_scratch_file(target.data_dir) as scratch:
         entries, files, places = [], [], []
-        for entry, result in zip(listed, _read_all(items, target, layout, workers), strict=True):
+        for entry, result in zip(listed, read_all(items, target, layout, workers), strict=True):
             if isinstance(result, str):
                 report.unreadable.append(result)
             else:
@@ -88,9 +81,19 @@ def _convert(
 
         numbers = {name: number for number, name in enumerate(report.class_names)}
         labels = np.array([numbers[entry.class_name] for entry in entries])
-        spec, notes = survey(files, labels, target.spec)
+        spec, notes = survey(files, labels, target.spec, bool(layout))
         groups = splits.group_copies(np.array([file.fingerprint for file in files]))
-        entries = _with_splits(entries, files, groups, target, report)
+        drawn, entries = [not entry.split for entry in entries], _with_splits(entries, files, groups, target, report)
+        if spec.labels_points:
+            classes = point_classes.settle(
+                entries, [file.vocabulary for file in files], listing.label_names, target.ignored
+            )
+            entries, report.class_names = (
+                point_classes.with_every_class_in_training(entries, drawn, classes),
+                classes.names,
+            )
+            spec = dataclasses.replace(spec, codes=tuple(classes.codes), categories=classes.categories)
+            labels = np.array([[*classes.categories, entry.class_name].index(entry.class_name) for entry in entries])
         by_cloud = defaultdict(list)
 
         def shapes() -> Iterator[Shape]:
@@ -99,9 +102,10 @@ def _convert(
                 for at in shuffled if split == "train" else range(len(entries)):
                     if entries[at].split == split:
                         scratch.seek(places[at])
-                        cloud = pickle.load(scratch).to_cloud(spec)
+                        cloud = (sample := pickle.load(scratch)).to_cloud(spec)
+                        of_points = classes.numbers[at][sample.values["label"]] if spec.labels_points else None
                         by_cloud[hashlib.sha256(cloud.tobytes()).digest()].append(entries[at])
-                        yield Shape(split, labels[at], shown[entries[at].name], cloud, groups[at])
+                        yield Shape(split, labels[at], shown[entries[at].name], cloud, groups[at], of_points)
 
         write_shards(dataclasses.replace(target, spec=spec), report, shapes())
     report.notes += notes + _copies(list(by_cloud.values()), "class_name", "in two classes")
@@ -123,45 +127,17 @@ def _contents_outside(source: FolderOrZip, data_dir: Path) -> tuple[list[str], l
     return files, others
 
 
-def _read_all(
-    items: Mapping[str, Any], target: Target, layout: Layout, workers: int | None
-) -> Iterator[tuple[FileFacts, samples.Sample] | str]:
-    """The results in order. joblib's workers need no `__main__` guard in the caller's script."""
-    workers = workers or max(min(joblib.cpu_count(), len(items) // _FILES_A_WORKER), 1)
-    jobs = (joblib.delayed(_read)(item, name, target, layout) for name, item in items.items())
-    try:
-        results = joblib.Parallel(workers, return_as="generator")(jobs)
-        yield from tqdm(results, "reading", len(items), leave=False, unit=" files", disable=None)
-    except BrokenProcessPool:
-        raise PointNetError("a reading process died, probably for lack of memory; try --workers 1") from None
-
-
-def _read(item: Any, name: str, target: Target, layout: Layout) -> tuple[FileFacts, samples.Sample] | str:
-    """The facts and the sample of a file or array, or why it cannot be read."""
-    try:
-        with naming(name):
-            if isinstance(item, _File):
-                with item.source.open(item.name) as file:
-                    digest = hashlib.file_digest(file, "sha256").digest()  # type: ignore[call-overload]
-                    file.seek(0)
-                    scan = readers.read(file, item.name, layout)
-            else:
-                scan = clouds.read_scan(item, layout)
-                digest = hashlib.sha256(np.array(scan.channels["xyz"]).tobytes()).digest()
-            sample = samples.draw_sample(scan, target.num_point, target.spec.channels)
-    except PointNetError as error:
-        return str(error)
-    shape = splits.fingerprint(scan, sample, target.spec.normalize in geometry.KEEPS_SIZE)
-    profile = orientation.profile(sample.values["xyz"])
-    facts = FileFacts(digest, shape, profile, sample.up_axis, sample.unit, sample.extremes)
-    return facts, dataclasses.replace(sample, rows=sample.rows[:0].copy())
-
-
 def _with_splits(
     entries: list[Entry], files: list[FileFacts], groups: np.ndarray, target: Target, report: Report
 ) -> list[Entry]:
     if drawn := sorted({entry.class_name for entry in entries if not entry.split}):
-        which = "each class" if len(drawn) == len(report.class_names) else ", ".join(drawn)
+        which = (
+            "the files"
+            if drawn == [""]
+            else "each class"
+            if len(drawn) == len(report.class_names)
+            else ", ".join(drawn)
+        )
         share = f"about {target.test_fraction:.0%} of {which}"
         report.notes.append(f"no split is given, so {share} is held out for testing (seed {target.seed})")
     digests, earlier = [file.digest for file in files], _earlier_splits(target, entries)
@@ -173,6 +149,10 @@ def _with_splits(
         copies[group].append(entry)
     if "test" not in sides and len(copies) < len(entries):
         raise PointNetError("there are no test shapes: the files of each class are copies of one shape")
+    if "test" not in sides and target.spec.labels_points:
+        raise PointNetError(
+            "splits are by file, so at least two are needed, of one category; cut a single scene into tiles"
+        )
     if untested := sorted(set(report.class_names) - {entry.class_name for entry in entries if entry.split == "test"}):
         report.notes.append(f"there is no test shape of {', '.join(untested)}")
     report.notes += _copies(list(copies.values()), "split", "in both splits, which flatters the test score")
@@ -202,4 +182,6 @@ def _check_classes(report: Report, entries: Sequence[Entry]) -> None:
     trained = {entry.class_name for entry in entries if entry.split in ("train", "")}
     if untrained := [name for name in report.class_names if name not in trained]:
         causes = "".join(f"\n  {problem}" for problem in report.unreadable)
-        raise PointNetError(f"there is no readable training shape of {', '.join(untrained)}{causes}")
+        raise PointNetError(
+            f"there is no readable training shape{' of ' * any(untrained)}{', '.join(untrained)}{causes}"
+        )

@@ -8,14 +8,31 @@ import numpy as np
 from pointnet_tf.data.sources import Entry, Listing, settle_given_splits, split_of
 from pointnet_tf.errors import PointNetError
 
-Labelled = tuple[Any, Any]  # clouds, [S, N, C] or a list of [N, C], and a name or integer for each
+Labelled = tuple[Any, Any]  # clouds, [S, N, C] or a list of [N, C], and a name or integer for each, or an array
 Arrays = Mapping[str, Labelled] | Labelled  # by split, or to be split
 
 
+def has_point_labels(source: Arrays) -> bool:
+    """Whether each cloud has an array of labels."""
+    pair = next(iter(source.values()), ()) if isinstance(source, Mapping) else source
+    return (
+        isinstance(pair, tuple | list)
+        and len(pair) == 2
+        and np.iterable(pair[1])
+        and np.size(next(iter(pair[1]), 0)) > 1
+    )
+
+
 def labelled(pair: Labelled, what: str = "the data") -> tuple[Sequence[Any], list[Any]]:
-    """The clouds, and their labels as Python's text or integers."""
+    """The clouds, and their labels as Python's text or integers, or as an array for each."""
     if not isinstance(pair, tuple | list) or len(pair) != 2:
         raise PointNetError(f"{what} must be a pair (clouds, labels)")
+    if has_point_labels(pair):
+        if len(pair[0]) != len(pair[1]):
+            raise PointNetError(
+                f"{what} has {len(pair[0])} clouds and {len(pair[1])} arrays of labels; expected one each"
+            )
+        return pair[0], list(map(np.asarray, pair[1]))
     clouds, labels = pair[0], np.asarray(pair[1])
     if labels.shape not in ((len(clouds),), (len(clouds), 1)) or not len(clouds):
         raise PointNetError(
@@ -31,15 +48,23 @@ def labelled(pair: Labelled, what: str = "the data") -> tuple[Sequence[Any], lis
     return clouds, labels.tolist()
 
 
-def list_arrays(source: Arrays) -> tuple[Listing, list[str], list[Any]]:
-    """The entries, the class names, and each entry's cloud. Integer labels keep their order, so label 2 is logit 2."""
+def list_arrays(source: Arrays, of_points: bool) -> tuple[Listing, list[str], list[Any]]:
+    """The entries, the class names, and each entry's cloud with any labels of its points.
+
+    Integer labels keep their order, so label 2 is logit 2.
+    """
     entries, clouds, classes = [], [], set()
     for key, pair in source.items() if isinstance(source, Mapping) else [("train", source)]:
         if not split_of(key):
             raise PointNetError(f"the splits are train, val and test; got {key!r}")
         some, labels = labelled(pair, key)
+        if isinstance(labels[0], np.ndarray) != of_points:
+            raise PointNetError(
+                f"{key} has a label for each {'cloud' if of_points else 'point'}, which is not the task"
+            )
+        clouds += [(cloud, label if of_points else None) for cloud, label in zip(some, labels, strict=True)]
+        labels = [""] * len(labels) if of_points else labels
         entries += [Entry(f"{key}[{row}]", str(label), split_of(key)) for row, label in enumerate(labels)]
-        clouds += list(some)
         classes |= set(labels)
     listing = Listing(entries)
     settle_given_splits(listing)

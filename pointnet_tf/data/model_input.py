@@ -6,10 +6,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from pointnet_tf import geometry
-from pointnet_tf.data import ranges
+from pointnet_tf.data import classes, ranges, scene_scale
 from pointnet_tf.data.shards import Dataset
 from pointnet_tf.errors import PointNetError, naming
-from pointnet_tf.geometry.spec import CloudSpec, ModelSpec, Ranges
+from pointnet_tf.geometry.spec import UNLABELLED, CloudSpec, ModelSpec, Ranges
 
 _TYPICAL = (0.01, 0.99)  # quantiles of a shape's colours that a few glints do not move
 
@@ -24,9 +24,15 @@ def stored_up_axis(dataset: Dataset, spec: ModelSpec) -> str:
     return spec.up_axis if alike else axis
 
 
-def model_blocks(dataset: Dataset, split: str, spec: ModelSpec) -> Iterator[np.ndarray]:
-    """A split as float64 blocks [S, N, C], in the unit and ranges that the model takes, and with the shards' axes."""
+def model_blocks(dataset: Dataset, split: str, spec: ModelSpec, by_number: bool = False) -> Iterator[np.ndarray]:
+    """A split as float64 blocks [S, N, C], in the unit and ranges that the model takes, and with the shards' axes.
+
+    Where points are labelled, one more column has each one's class; see `classes.class_numbers`.
+    """
     prepared = dataset.spec
+    if spec.labels_points:
+        numbers = np.append(classes.class_numbers(dataset, split, spec, by_number)[0], UNLABELLED)
+        categories = classes.category_numbers(dataset, split, spec) if spec.categories else None
     if prepared and spec.normalize == "center" and prepared.normalize not in geometry.KEEPS_SIZE:
         raise PointNetError(
             f"{dataset.path} was prepared with --normalize {prepared.normalize}, which erased the shapes' sizes; "
@@ -39,11 +45,17 @@ def model_blocks(dataset: Dataset, split: str, spec: ModelSpec) -> Iterator[np.n
                 values *= prepared.unit / spec.unit if prepared and prepared.unit and spec.unit else 1
             elif name == "normal":
                 values[:] = values if prepared else geometry.unit_length(values)
+            elif name == "room":
+                continue
             elif not prepared:  # other people's shards hold colours as their files did
                 _to_unit_range(values, values, name, spec, dataset)
             elif found := _other_range(prepared, spec, name):
                 kind, low, high = found
                 _to_unit_range(low + values * (high - low), values, kind, spec, dataset)
+        if spec.labels_points:
+            block[..., -1] = numbers[block[..., -1].astype(int)]
+            block[..., -2] = block[..., -1] if categories is None else categories[block[..., -2].astype(int)]
+            block = block[..., : spec.input_width + 1]
         yield block
 
 
@@ -63,16 +75,19 @@ def measure_ranges(dataset: Dataset, spec: ModelSpec) -> dict[str, Ranges]:
         for name, quantiles in zip(spans, zip(*shades, strict=True), strict=True):
             low, high = float(np.hstack(quantiles).min()), float(np.hstack(quantiles).max())
             typical[name] = (low, high) if high > low else (0, 1)
+        if spec.task == "scenes":
+            upright = dataclasses.replace(spec, up_axis=stored_up_axis(dataset, spec), typical_ranges={})
+            scenes = (upright.preprocess(scene) for block in model_blocks(dataset, "train", spec) for scene in block)
+            typical["xyz"] = (0, scene_scale.block_width(scenes, len(dataset.labels("train")), spec.stored_blocks) / 2)
         # A power of four leaves shapes that are about the size of the unit sphere exactly as they are.
-        if (size := 4.0 ** round(np.log2(np.median(np.concatenate(radii)) or 1) / 2)) != 1:
+        elif (size := 4.0 ** round(np.log2(np.median(np.concatenate(radii)) or 1) / 2)) != 1:
             typical["xyz"] = (0, size)
     return {"value_ranges": spec.value_ranges, "typical_ranges": typical}
 
 
 def _stored_blocks(dataset: Dataset, split: str, spec: ModelSpec) -> Iterator[np.ndarray]:
-    return dataset.blocks(
-        split, spec.num_point, spec.columns if sorted(spec.columns) == sorted(spec.channels) else spec.channels
-    )
+    columns = spec.columns if sorted(spec.columns) == sorted(spec.channels) else spec.channels
+    return dataset.blocks(split, None if spec.task == "scenes" and dataset.spec else spec.num_point, columns)
 
 
 def _other_range(prepared: CloudSpec, spec: ModelSpec, channel: str) -> tuple[str, float, float] | None:

@@ -77,3 +77,18 @@ def classes_told_apart_by_heading(clouds: Iterable[np.ndarray]) -> tuple[int, in
         if (found := apart & (squares.min(axis=1) < by_chance + squares[:, 0] / 50)).any():
             return label, int(found.argmax())
     return None
+
+
+def parts_keep_their_place(clouds: np.ndarray) -> bool:
+    """Whether [S, N, C + 1] shapes with labelled parts face one way, so that a random rotation would hide something.
+
+    If their headings are random, then the first two harmonics of a part's direction average to nothing.
+    """
+    level = clouds[..., 0] + 1j * clouds[..., 2]
+    for label in np.unique(clouds[clouds[..., -1] >= 0, -1]):
+        sizes = (members := clouds[..., -1] == label).sum(axis=1)
+        for power in (1, 2):
+            places = (level**power * members).sum(axis=1)[sizes > 0] / sizes[sizes > 0]
+            if len(places) * abs(places.mean()) ** 2 > max(8, len(places) / 4) * np.mean(abs(places) ** 2):
+                return True
+    return False

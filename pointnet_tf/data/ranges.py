@@ -69,7 +69,9 @@ def to_unit_range(values: np.ndarray, kind: str, extremes: Iterable[float], spec
     most = _OTHER_SCALE * (
         1 if kind in of_set or channel == "intensity" else spec.typical_ranges.get(channel, (0, 1))[1]
     )
-    plausible = [(low, high) for low, high in candidates if np.median(np.abs(values)) <= most * high]
+    plausible = [
+        (low, high) for low, high in candidates if np.median(np.abs(values[:: len(values) // 2**20 + 1])) <= most * high
+    ]
     if not plausible and kind == "intensity":
         raise PointNetError(
             f"its intensities run from {lowest:g} to {highest:g}, and the training files had "

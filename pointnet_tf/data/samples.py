@@ -14,6 +14,7 @@ from pointnet_tf.geometry.spec import MAX_NUM_POINT, CloudSpec, Ranges, check_co
 
 EXAMINED = 1 << 17  # of a larger scan, only a random draw of this many points is cleaned and sampled
 _BEFORE_REPEATS = 1 << 19  # the draw that repeats are first removed from
+_SCENE_BULK = (0.002, 0.998)  # quantiles of each coordinate; a stray lies a whole scene's width beyond them
 _METRES_A_DEGREE = 111_195.0
 _LARGEST_COORDINATE = 1e18  # its square still fits float32
 
@@ -23,7 +24,8 @@ class Sample:
     """Points of one file, with what the file says about them. Their meaning is settled by a set or a model.
 
     Attributes:
-        values: [num_point, width] float64 for each channel, as stored, but with one unit for x, y and z.
+        values: [num_point, width] float64 for each channel, as stored, but with one unit for x, y and z; and
+            the points' `label`s, if the scan has any.
         kinds: For rgb and intensity, the name under which a set keeps their range.
         extremes: By that name, the file's lowest and highest value.
         up_axis, unit: As the file states them, if it does; the unit in metres.
@@ -42,11 +44,11 @@ class Sample:
         values = dict(self.values)
         if self.unit and spec.unit:
             values["xyz"] = values["xyz"] * (self.unit / spec.unit)
-        for name, kind in self.kinds.items():
-            values[name] = ranges.to_unit_range(values[name], kind, self.extremes[kind], spec)
+        for name in self.kinds.keys() & spec.channels:
+            values[name] = ranges.to_unit_range(values[name], self.kinds[name], self.extremes[self.kinds[name]], spec)
         cloud = geometry.normalize(np.hstack([values[name] for name in spec.channels]), spec.normalize)
         cloud = geometry.change_up_axis(cloud, self.axis_under(spec, up_axis), spec.up_axis, spec.channels)
-        return cloud.astype(np.float32)
+        return cloud.astype(np.float32, copy=False)
 
     def axis_under(self, spec: CloudSpec, given: str | None) -> str:
         """The file's up axis: the user's word, else the format's own, else that of the set."""
@@ -65,14 +67,49 @@ def draw_sample(scan: Scan, num_point: int, channels: Sequence[str], pool: int =
     else:
         rows, leading = clean_rows(scan, channels, max(num_point, EXAMINED))[0], None
         values = {name: sampling.gather(scan.channels[name], rows) for name in channels}
+        values |= {"label": labels[rows] for labels in scan.channels.get("label", ())}
         values["xyz"] = coordinates(scan, rows)
     chosen = sampling.even_order(values["xyz"], num_point, leading)
-    values = {name: column[chosen] for name, column in values.items()}
+    return _sample(scan, {name: column[chosen] for name, column in values.items()}, rows, bool(surface))
+
+
+def whole_sample(scan: Scan, channels: Sequence[str], fewest: int = 1) -> Sample:
+    """All the usable points of a scene, as float32 from its lowest corner. Only those far outside it are strays."""
+    usable = usable_points(scan, stored := [name for name in channels if name != "room" or name in scan.channels])
+    usable &= sane_points(scan) & (True if scan.flagged is None else ~scan.flagged)
+    zeros = np.logical_and.reduce([column == 0 for column in scan.channels["xyz"]])
+    usable &= ~zeros if np.count_nonzero(zeros) > cleaning.NEIGHBOURS else True
+    if np.count_nonzero(usable) < fewest:
+        raise PointNetError(f"has fewer than {fewest} point(s) that are not withheld, invalid or 0 0 0")
+    low, high = np.quantile(
+        sampling.gather(scan.channels["xyz"], sampling.about(usable, EXAMINED)), _SCENE_BULK, axis=0
+    )
+    reach = np.maximum(high - low, 0 if scan.degrees else (high - low).max())
+    for column, start, end in zip(scan.channels["xyz"], low - reach, high + reach, strict=True):
+        usable &= (column >= start) & (column <= end)
+    rows = np.flatnonzero(usable)
+    values = {name: np.empty((len(rows), geometry.width([name])), np.float32) for name in stored}
+    for name, table in values.items():
+        for at, column in enumerate(scan.channels[name]):
+            column = column[rows]
+            table[:, at] = (
+                np.subtract(column, column.min(), dtype=float) * _unit_lengths(scan)[at] if name == "xyz" else column
+            )
+    if "room" in channels and "room" not in values:
+        values["room"] = values["xyz"] / np.maximum(values["xyz"].max(axis=0), 1e-9)
+    return _sample(scan, values | {"label": labels[rows] for labels in scan.channels.get("label", ())}, rows)
+
+
+def _sample(scan: Scan, values: dict[str, np.ndarray], rows: np.ndarray, on_faces: bool = False) -> Sample:
     if "normal" in values:
-        if not surface and values["normal"].min() >= 0 and values["normal"].max() > 16:
+        if not on_faces and values["normal"].min() >= 0 and values["normal"].max() > 16:
             raise PointNetError(f"its normals run from 0 to {values['normal'].max():g}. Are these columns colours?")
         values["normal"] = geometry.unit_length(values["normal"])
-    found = {name: stored_extremes(scan, name, rows) for name in channels if name in ("rgb", "intensity")}
+    found = {
+        name: stored_extremes(scan, name, sampling.at_most(rows, 4 * EXAMINED))
+        for name in values
+        if name in ("rgb", "intensity")
+    }
     unit = 1.0 if scan.degrees else scan.units[0] if scan.units else None
     kinds = {name: kind for name, (kind, _) in found.items()}
     return Sample(values, kinds, dict(found.values()), scan.up_axis, unit, rows)
@@ -82,9 +119,9 @@ def clean_rows(scan: Scan, channels: Sequence[str], most: int = EXAMINED) -> tup
     """At most `most` rows that hold points of the object, and how many were dropped, by cause."""
     usable = usable_points(scan, channels)
     dropped = {"flagged": 0}
-    if scan.flagged is not None:
-        dropped["flagged"] = int(np.count_nonzero(usable & scan.flagged))
-        usable &= ~scan.flagged
+    for flagged in (flags for flags in (scan.flagged, scan.noise) if flags is not None):
+        dropped["flagged"] += int(np.count_nonzero(usable & flagged))
+        usable &= ~flagged
         if not usable.any():
             raise PointNetError("has only points that it marks as withheld, noise or invalid")
 
@@ -127,10 +164,20 @@ def coordinates(scan: Scan, rows: np.ndarray) -> np.ndarray:
     xyz = sampling.gather(scan.channels["xyz"], rows)
     if not np.abs(xyz).max() < _LARGEST_COORDINATE:
         raise PointNetError(f"has a coordinate of {np.abs(xyz).max():.3g}, so it is probably damaged")
+    return xyz * _unit_lengths(scan)
+
+
+def sane_points(scan: Scan) -> np.ndarray:
+    """[N] booleans: the points whose coordinates are numbers, and not markers for no value."""
+    return np.logical_and.reduce([np.abs(column) < np.float64(_LARGEST_COORDINATE) for column in scan.channels["xyz"]])
+
+
+def _unit_lengths(scan: Scan) -> np.ndarray:
     units = np.array(scan.units or (1.0, 1.0, 1.0))
-    if scan.degrees:
-        return xyz * [_METRES_A_DEGREE * np.cos(np.radians(np.median(xyz[..., 1]))), _METRES_A_DEGREE, units[2]]
-    return xyz * (units / units[0])
+    if not scan.degrees:
+        return units / units[0]
+    latitude = np.nanmedian(sampling.at_most(scan.channels["xyz"][1], EXAMINED))
+    return np.array([_METRES_A_DEGREE * np.cos(np.radians(latitude)), _METRES_A_DEGREE, units[2]])
 
 
 def stored_extremes(scan: Scan, channel: str, rows: np.ndarray) -> tuple[str, tuple[float, float]]:
@@ -157,6 +204,8 @@ def _surface_points(scan: Scan, channels: Sequence[str], count: int) -> tuple[di
     corners = {name: sampling.gather(scan.channels[name], drawn[0]) for name in stored}  # [count, 3, width]
     corners["xyz"] = coordinates(scan, drawn[0])
     points = {name: np.einsum("nk,nkc->nc", drawn[1], values) for name, values in corners.items()}
+    nearest_corners = drawn[0][np.arange(count), drawn[1].argmax(axis=1)]
+    points |= {"label": labels[nearest_corners] for labels in scan.channels.get("label", ())}
     if "normal" in channels:
         points["normal"] = sampling.area_vectors(corners["xyz"])
     rows = sampling.distinct_rows(xyz, sampling.at_most(triangles, 2 * EXAMINED).ravel())

@@ -22,6 +22,7 @@ from pointnet_tf.errors import PointNetError
 from pointnet_tf.geometry.spec import CloudSpec
 
 SHARD_SHAPES = 2048
+_CHUNK_POINTS = 1 << 20
 _SHARD_VALUES = 2**25  # a shard is built in memory, so very large clouds get smaller shards
 # Stored as they are, with zlib's checksum. HDF5's own, Fletcher-32, passes a chunk that has been wiped to zeros.
 _CHECKED = {"compression": "gzip", "compression_opts": 0}
@@ -34,6 +35,7 @@ class Shape(NamedTuple):
     source: str
     cloud: np.ndarray  # [P, C]
     group: int | None = None  # shared by copies of one shape
+    point_labels: np.ndarray | None = None  # [P] classes; `label` is then the category
 
 
 @dataclass
@@ -45,14 +47,18 @@ class Report:
     spec: CloudSpec = field(default_factory=CloudSpec)
     notes: list[str] = field(default_factory=list)
     unreadable: list[str] = field(default_factory=list)  # "file: cause"
+    points: Counter[tuple[str, int]] = field(default_factory=Counter)  # labelled ones, by (split, class)
 
     def __str__(self) -> str:
         splits = [split for split in SPLITS if any(split == written for written, _ in self.counts)]
         rows = [["class", *splits]]
         for label, name in enumerate(self.class_names):
-            rows.append([printable(name), *(str(self.counts[split, label]) for split in splits)])
+            rows.append([printable(name), *(str((self.points or self.counts)[split, label]) for split in splits)])
         width = max(len(row[0]) for row in rows)
-        return "\n".join(f"{name:<{width}} " + "".join(f"{cell:>8}" for cell in cells) for name, *cells in rows)
+        return "\n".join(
+            f"{name:<{width}} " + "".join(f"{cell:>{12 if self.points else 8}}" for cell in cells)
+            for name, *cells in rows
+        )
 
 
 @dataclass(frozen=True)
@@ -67,6 +73,7 @@ class Target:
     test_fraction: float = 0.2
     up_axis_given: bool = True
     official: bool = False  # the points are those of the paper's ModelNet40, by their archive's checksum
+    ignored: tuple[str, ...] = ()  # the codes or names of unlabelled points
 
     def existing_files(self) -> list[Path]:
         """The files of an earlier set, which only `overwrite` allows."""
@@ -93,6 +100,7 @@ def write_shards(
     report.spec = target.spec
     shards: dict[str, list[Path]] = {split: [] for split in SPLITS}
     per_shard = max(1, min(SHARD_SHAPES, _SHARD_VALUES // (target.num_point * geometry.width(target.spec.channels))))
+    per_shard = 1 if target.spec.task == "scenes" else per_shard  # which differ in their numbers of points
     label_type = np.min_scalar_type(len(report.class_names))
     # The stack renames in reverse order, so the lists come before the shards: until the last one, a reader misses it.
     with ExitStack() as pending:
@@ -103,8 +111,7 @@ def write_shards(
         for split, of_split in groupby(shapes, key=lambda shape: shape.split):
             for _, numbered in groupby(enumerate(of_split), key=lambda pair: pair[0] // per_shard):
                 shards[split].append(target.data_dir / f"shard_{split}_{len(shards[split])}.h5")
-                labels = _write_shard(scratch(shards[split][-1].name), (shape for _, shape in numbered), label_type)
-                report.counts.update((split, label) for label in labels)
+                _write_shard(scratch(shards[split][-1].name), (shape for _, shape in numbered), label_type, report)
         for split, paths in shards.items():
             if paths:
                 _write_lines(scratch(f"{split}_files.txt"), [path.as_posix() for path in paths])
@@ -125,29 +132,37 @@ def write_shards(
     return report
 
 
-def _write_shard(path: Path, shapes: Iterable[Shape], label_type: np.dtype) -> list[int]:
+def _write_shard(path: Path, shapes: Iterable[Shape], label_type: np.dtype, report: Report) -> None:
     """With checksums on the values and, by HDF5 1.8's format, on the headers. A lost chunk reads as no valid value."""
     labels: list[int] = []
-    sources, groups = [], []
+    sources, groups, of_points = [], [], []
     image = io.BytesIO()  # HDF5 crashes after a failed write, so a full disk must meet Python instead
     with h5py.File(image, "w", libver=("v108", "v108")) as shard:
         for shape in shapes:
             if not labels:
                 size = shape.cloud.shape
-                growing = {"maxshape": (None, *size), "chunks": (1, *size)}
+                growing = {"maxshape": (None, *size), "chunks": (1, min(size[0], _CHUNK_POINTS), size[1])}
                 data = shard.create_dataset("data", (0, *size), "f4", fillvalue=np.nan, **growing, **_CHECKED)
             data.resize(len(labels) + 1, axis=0)
             data[len(labels)] = shape.cloud
             labels.append(int(shape.label))
             groups.append(shape.group)
             sources.append(printable(shape.source))
-        lost = np.iinfo(label_type).max
-        shard.create_dataset("label", data=np.array(labels, label_type)[:, None], fillvalue=lost, **_CHECKED)
+            report.counts[shape.split, labels[-1]] += 1
+            if shape.point_labels is not None:
+                of_points.append(shape.point_labels)
+                report.points.update(
+                    {(shape.split, at): int(n) for at, n in enumerate(np.bincount(shape.point_labels + 1)[1:])}
+                )
+        arrays = {"label": np.array(labels, label_type)[:, None]}
+        if of_points:  # under the original's names
+            arrays["label" if report.spec.task == "scenes" else "pid"] = np.array(of_points, np.int16)
+        for key, values in arrays.items():
+            shard.create_dataset(key, data=values, fillvalue=np.iinfo(values.dtype).max, **_CHECKED)
         shard["source"] = np.array(sources, h5py.string_dtype())
         if None not in groups:
             shard.create_dataset("group", data=np.array(groups, np.int64), **_CHECKED)
     path.write_bytes(image.getbuffer())
-    return labels
 
 
 def _write_lines(path: Path, lines: Iterable[str]) -> None:

@@ -1,27 +1,28 @@
-"""Finding a set of HDF5 shards, and reading it with every check that can name a bad file."""
+"""Reading a set of HDF5 shards, with every check that can name a bad file."""
 
+import dataclasses
 import json
-import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
-from pathlib import Path, PureWindowsPath
+from dataclasses import dataclass, field
+from pathlib import Path
 
 import h5py
 import numpy as np
 
 from pointnet_tf import geometry
-from pointnet_tf.data.names import NAMES_FILE, read_class_names, read_lines
+from pointnet_tf.data import shard_search
+from pointnet_tf.data.names import NAMES_FILE, S3DIS, read_class_names, read_lines
 from pointnet_tf.data.readers.fields import parse_layout
 from pointnet_tf.errors import PointNetError
-from pointnet_tf.geometry.spec import CloudSpec, numbered_classes
+from pointnet_tf.geometry.spec import UNLABELLED, CloudSpec, numbered_classes
 
 FORMAT_VERSION = 2
 DEFAULT_DATA_DIR = "data/modelnet40_ply_hdf5_2048"  # where the original keeps its shards
 DESCRIPTION_FILE = "dataset.json"
 SPLITS = ("train", "val", "test")
 MAX_UNNAMED_CLASSES = 10_000
-_SPLIT_WORD = re.compile(r"(?<![a-z])(train|test)(?:ing)?", re.IGNORECASE)
 _BLOCK_VALUES = 2**21  # read at a time
 
 _HOW_TO_GET_DATA = """Point --data_dir at your shards, or make some with one of:
@@ -33,9 +34,17 @@ _HOW_TO_GET_DATA = """Point --data_dir at your shards, or make some with one of:
 @dataclass(frozen=True)
 class Shard:
     path: Path
-    labels: np.ndarray  # [S] int64
+    labels: np.ndarray  # [S] int64: each shape's class or, where points are labelled, its category
     points: int
     width: int
+    point_key: str | None = None  # the array that labels each point
+    counts: Counter[tuple[int, int]] = field(default_factory=Counter)  # of labelled points, by category and class
+    rooms: np.ndarray | None = None  # where the split has only some of the file's blocks: their rooms,
+    rows: np.ndarray | None = None  # and their rows
+
+    @property
+    def task(self) -> str:
+        return {None: "classify", "pid": "parts", "label": "scenes"}[self.point_key]
 
 
 @dataclass(frozen=True)
@@ -49,6 +58,11 @@ class Dataset:
     drawn_with: tuple[int, float] | None = None  # its --seed and --test_fraction
     up_axis_given: bool = True  # False if `prepare` found the axis itself
     official: bool = False  # `prepare` made these from the paper's ModelNet40 shards
+    category_names: tuple[str, ...] = ()  # of parts
+
+    @property
+    def task(self) -> str:
+        return next((shard.task for shards in self.splits.values() for shard in shards), "classify")
 
     def shards(self, split: str) -> list[Shard]:
         shards = [shard for shard in self.splits[split] if len(shard.labels)]
@@ -65,11 +79,14 @@ class Dataset:
         for shard in self.shards(split):
             with _opened(shard.path) as file:
                 rows = (f"{shard.path.name}[{row}]" for row in range(len(shard.labels)))
+                rows = rows if shard.rooms is None else (str(room) for room in shard.rooms)
                 found += file["source"].asstr()[:].tolist() if self.spec and "source" in file else rows
         return found
 
     def groups(self, split: str) -> np.ndarray | None:
-        """A number for each shape that its copies share, if `prepare` looked for copies."""
+        """A number for each shape that its copies share, if `prepare` looked for copies; or that a room's blocks do."""
+        if self.shards(split)[0].rooms is not None:
+            return np.unique_inverse(self.sources(split))[1]
         found = []
         for shard in self.shards(split):
             with _opened(shard.path) as file:
@@ -77,6 +94,16 @@ class Dataset:
                     return None
                 found.append(file["group"][:])
         return np.concatenate(found)
+
+    def class_counts(self, split: str) -> np.ndarray:
+        """How many shapes, or labelled points, have each stored label."""
+        if self.task == "classify":
+            return np.bincount(self.labels(split), minlength=len(self.names()))
+        counts = np.zeros(len(self.names()), np.int64)
+        for shard in self.shards(split):
+            for (_, label), count in shard.counts.items():
+                counts[label] += count
+        return counts
 
     def names(self) -> tuple[str, ...]:
         """The class names, or numbers up to the highest label."""
@@ -86,6 +113,8 @@ class Dataset:
     def all_channels(self) -> tuple[str, ...]:
         """What to train on when the user does not say."""
         shard = self.shards("train")[0]
+        if not self.spec and (self.task, shard.width) == ("scenes", 9):
+            return ("xyz", "rgb", "room")  # the original's
         if not self.spec and shard.width != 3:
             raise PointNetError(
                 f"{shard.path}: `data` has {shard.width} values a point and nothing says what they are. "
@@ -93,13 +122,14 @@ class Dataset:
             )
         return self.spec.channels if self.spec else ("xyz",)
 
-    def blocks(self, split: str, num_point: int, channels: Sequence[str]) -> Iterator[np.ndarray]:
-        """The first `num_point` points of each shape in order, as finite float64 blocks [S, num_point, C].
+    def blocks(self, split: str, num_point: int | None, channels: Sequence[str]) -> Iterator[np.ndarray]:
+        """The first `num_point` points of each shape, or all, in order, as finite float64 blocks [S, num_point, C].
 
-        Where the set does not record its channels, `channels` also names its columns.
+        Where points are labelled, two more columns hold the category and the label. Where the set does not record its
+        channels, `channels` also names its columns.
         """
         for shard in self.shards(split):
-            if num_point > shard.points:
+            if num_point and num_point > shard.points:
                 raise PointNetError(
                     f"{shard.path}: {num_point} points a shape were asked for, but it stores {shard.points}; "
                     f"use --num_point {shard.points} or fewer"
@@ -107,10 +137,16 @@ class Dataset:
         for shard in self.shards(split):
             with _opened(shard.path) as file:
                 sources = self._locate(file, shard, channels)
-                step = max(1, _BLOCK_VALUES // (num_point * shard.width))
+                step = max(1, _BLOCK_VALUES // ((num_point or shard.points) * shard.width))
                 for start in range(0, len(shard.labels), step):
-                    stored = {key: file[key][start : start + step, :num_point] for key in {key for key, _ in sources}}
-                    block = np.concatenate([stored[key][..., span] for key, span in sources], axis=-1, dtype=np.float64)
+                    some = slice(start, start + step)
+                    rows = some if shard.rows is None else shard.rows[some]
+                    stored = {key: file[key][rows, :num_point] for key in {key for key, _ in sources}}
+                    columns = [stored[key][..., span] for key, span in sources]
+                    if shard.point_key:
+                        labels = file[shard.point_key][rows, :num_point][..., None]
+                        columns += [np.broadcast_to(shard.labels[some, None, None], labels.shape), labels]
+                    block = np.concatenate(columns, axis=-1, dtype=np.float64)
                     bad = np.flatnonzero(~(np.abs(block) <= np.finfo(np.float32).max).all(axis=(1, 2)))
                     if len(bad):
                         raise PointNetError(f"{shard.path}: shape {start + bad[0]} has a NaN or infinite value")
@@ -124,72 +160,80 @@ class Dataset:
                 f"{shard.path}: {','.join(stored)} is {geometry.width(stored)} values a point, but it has {shard.width}"
             )
         places = {name: ("data", span) for name, span in geometry.columns(stored).items()}
-        if getattr(file.get("normal"), "shape", None) == (len(shard.labels), shard.points, 3):
+        if getattr(file.get("normal"), "shape", None) == (len(file["data"]), shard.points, 3):
             places.setdefault("normal", ("normal", slice(3)))  # the official shards keep them apart
         if missing := [name for name in channels if name not in places]:
             raise PointNetError(f"{shard.path}: the channel {missing[0]} is needed, but it has only {','.join(places)}")
         return [places[name] for name in geometry.xyz_first(channels)]
 
 
-def open_dataset(data_dir: str | Path, splits: Sequence[str] = ("train", "test")) -> Dataset:
+def open_dataset(data_dir: str | Path, splits: Sequence[str] = ("train", "test"), test_area: int | None = 6) -> Dataset:
     """Finds the shards and checks their keys, shapes and labels. Points are checked as `Dataset.blocks` reads them.
 
     `data_dir` is a folder, or one shard of a train and test pair, which picks it among ScanObjectNN's variants.
+    `test_area` is the test split of the original's shards of rooms.
     """
     path = Path(data_dir)
     folder = path.parent if path.is_file() else path
-    files = {split: _pair(path, split) if path.is_file() else _find(folder, split) for split in splits}
-    if not any(files.values()) and not any((folder / f"{split}_files.txt").exists() for split in splits):
+    files = {
+        split: shard_search.pair(path, split) if path.is_file() else shard_search.find(folder, split)
+        for split in splits
+    }
+    if not any(files.values()) and not any(shard_search.listing_of(folder, split) for split in splits):
         found = "holds no shards" if path.exists() else "does not exist"
         if path.is_dir() and any(path.glob("*.h5")):
             found = f"has .h5 files, but no {splits[0]}_files.txt and none with {splits[0]} in its name"
         raise PointNetError(f"{path} {found}. {_HOW_TO_GET_DATA.format('shards' if path.exists() else path)}")
     names = read_class_names(folder / NAMES_FILE) if (folder / NAMES_FILE).exists() else None
     description = _read_description(folder / DESCRIPTION_FILE)
-    if description and "train" in splits and (folder / "val_files.txt").exists():
-        files["val"] = _find(folder, "val")
+    validation = shard_search.listing_of(folder, "val")
+    if "train" in splits and validation and (description or validation.name != "val_files.txt"):
+        files["val"] = shard_search.find(folder, "val")
     shards = {split: [_check(file, names) for file in paths] for split, paths in files.items()}
     every = [shard for split in shards.values() for shard in split]
     for shard in every:
+        if shard.task != every[0].task:
+            raise PointNetError(
+                f"{shard.path} is a shard for the task {shard.task}, but {every[0].path} is for {every[0].task}"
+            )
         if shard.width != every[0].width:
             raise PointNetError(f"{shard.path}: {shard.width} values a point, but {every[0].path} has {every[0].width}")
-    return Dataset(path, shards, names, **description)
-
-
-def _find(folder: Path, split: str) -> list[Path]:
-    listing = folder / f"{split}_files.txt"
-    if listing.exists():
-        return [_listed(listing, entry) for entry in read_lines(listing)]
-    files = [file for file in folder.glob("*.h5") if _split_in(file) == split and not file.name.startswith(".")]
-    files.sort(key=lambda file: re.sub(r"\d+", lambda digits: digits[0].zfill(12), file.name))
-    if len(files) > 1 and all("_objectdataset" in file.name for file in files):
+    dataset = Dataset(path, shards, names, **description)
+    if every and dataset.spec and dataset.spec.task != dataset.task:
         raise PointNetError(
-            f"{folder} holds several variants of ScanObjectNN, which must not be mixed. Pick one:\n"
-            + "\n".join(f"  --data_dir {file}" for file in files)
+            f"{every[0].path} is a shard for the task {dataset.task}, but {DESCRIPTION_FILE} says {dataset.spec.task}"
         )
-    return files
+    return dataset if dataset.task == "classify" else _with_point_labels(dataset, folder, test_area)
 
 
-def _split_in(file: Path) -> str | None:
-    """The split that a file is named for. Of `latest_train.h5` that is train, and of `train_test.h5` test."""
-    words = _SPLIT_WORD.findall(file.name)
-    return words[-1].lower() if words else None
-
-
-def _pair(shard: Path, split: str) -> list[Path]:
-    """The file of `split` whose name differs from that of `shard` in the split alone."""
-    files = (shard.with_name(_SPLIT_WORD.sub(word, shard.name)) for word in (split, f"{split}ing"))
-    return [file for file in files if _split_in(file) == split and file.is_file()][:1]
-
-
-def _listed(listing: Path, entry: str) -> Path:
-    """Entries are often relative to a root that has since moved, so the longest tail found beside the list counts."""
-    parts = PureWindowsPath(entry).parts  # splits at both kinds of slash
-    beside = [listing.parent.joinpath(*parts[start:]) for start in range(len(parts)) if not parts[start].endswith("\\")]
-    for candidate in [*beside, Path(entry.replace("\\", "/"))]:
-        if candidate.is_file():
-            return candidate
-    raise PointNetError(f"{listing} lists {entry}, but there is no such file beside it")
+def _with_point_labels(dataset: Dataset, folder: Path, test_area: int | None) -> Dataset:
+    """Names the classes and the categories, and splits the original's rooms."""
+    found = [key for shards in dataset.splits.values() for shard in shards for key in shard.counts]
+    if not found:
+        raise PointNetError(f"{dataset.path} has no labelled point")
+    categories, classes = (numbered_classes(highest + 1) for highest in np.max(found, axis=0))
+    if dataset.spec:
+        return dataclasses.replace(dataset, category_names=tuple(dataset.spec.categories))
+    if (listed := folder / "all_object_categories.txt").exists():
+        names = [line.split()[0] for line in read_lines(listed)]
+        categories = (*names, *categories[len(names) :])
+    splits = dict(dataset.splits)
+    if test_area and (folder / shard_search.ROOMS_FILE).exists():
+        classes = S3DIS if len(classes) <= len(S3DIS) else classes
+        for split, shards in dataset.splits.items():
+            splits[split] = []
+            for shard, rooms in zip(
+                shards, shard_search.rooms_of_blocks(folder, [len(one.labels) for one in shards]), strict=True
+            ):
+                rows = np.flatnonzero(np.char.startswith(rooms, f"Area_{test_area}_") == (split == "test"))
+                splits[split] += (
+                    [dataclasses.replace(_check(shard.path, None, rows), rooms=rooms[rows])] if len(rows) else []
+                )
+            if not splits[split]:
+                raise PointNetError(f"{dataset.path}: --test_area {test_area} leaves the {split} split empty")
+    return dataclasses.replace(
+        dataset, splits=splits, class_names=dataset.class_names or classes, category_names=categories
+    )
 
 
 def _read_description(path: Path) -> dict:
@@ -224,9 +268,9 @@ def _opened(path: Path) -> Iterator[h5py.File]:
         raise PointNetError(f"{path}: not a readable HDF5 file ({error})") from error
 
 
-def _check(path: Path, names: Sequence[str] | None) -> Shard:
+def _check(path: Path, names: Sequence[str] | None, rows: np.ndarray | None = None) -> Shard:
     with _opened(path) as file:
-        for key in ("data", "label"):
+        for key in ("data", "label", *["pid"] * ("pid" in file)):
             if not isinstance(file.get(key), h5py.Dataset):
                 raise PointNetError(f"{path}: expected an array `{key}`; it has {', '.join(map(str, file)) or 'none'}")
             if file[key].dtype.kind not in "iuf":
@@ -238,16 +282,34 @@ def _check(path: Path, names: Sequence[str] | None) -> Shard:
         shape = file["data"].shape
         if len(shape) != 3 or not 3 <= shape[2] <= 16:
             raise PointNetError(f"{path}: expected `data` as [shapes, points, 3 to 16 values], found {list(shape)}")
-        if file["label"].shape not in ((shape[0],), (shape[0], 1)):
+        key = "pid" if "pid" in file else "label" if file["label"].shape == shape[:2] and shape[1] > 1 else None
+        if key == "pid" and file[key].shape != shape[:2]:
             raise PointNetError(
-                f"{path}: expected one `label` for each of {shape[0]} shapes, found {list(file['label'].shape)}"
+                f"{path}: expected a `pid` for each point, {list(shape[:2])}; found {list(file[key].shape)}"
             )
-        labels = file["label"][()].reshape(-1)
+        if key != "label" and file["label"].shape not in ((shape[0],), (shape[0], 1)):
+            raise PointNetError(
+                f"{path}: expected one `label` for each of {shape[0]} shapes, or for each of their points; "
+                f"found {list(file['label'].shape)}"
+            )
+        labels = np.zeros(shape[0]) if key == "label" else file["label"][()].reshape(-1)
+        labels = _checked_labels(path, labels, None if key else names, 0)
+        if not key:
+            return Shard(path, labels, shape[1], shape[2])
+        chosen = slice(None) if rows is None else rows
+        of_points, labels = _checked_labels(path, file[key][()], names, UNLABELLED)[chosen], labels[chosen]
+    counts: Counter[tuple[int, int]] = Counter()
+    for category in np.unique(labels).tolist():
+        found = np.bincount(of_points[labels == category].ravel() + 1)[1:]
+        counts.update({(category, int(label)): int(found[label]) for label in np.flatnonzero(found)})
+    return Shard(path, labels, shape[1], shape[2], key, counts, rows=rows)
+
+
+def _checked_labels(path: Path, labels: np.ndarray, names: Sequence[str] | None, lowest: int) -> np.ndarray:
     count = len(names) if names else MAX_UNNAMED_CLASSES
-    bad = np.flatnonzero(~((labels >= 0) & (labels < count) & (labels == np.round(labels))))
-    if len(bad):
+    for bad in np.argwhere(~((labels >= lowest) & (labels < count) & (labels == np.round(labels))))[:1]:
         reason = f", as {NAMES_FILE} has {count} names" if names else ""
         raise PointNetError(
-            f"{path}: shape {bad[0]} has label {labels[bad[0]]}; expected a whole number from 0 to {count - 1}{reason}"
+            f"{path}: shape {bad[0]} has label {labels[tuple(bad)]}; expected a whole number from 0 to {count - 1}{reason}"
         )
-    return Shard(path, labels.astype(np.int64), shape[1], shape[2])
+    return labels.astype(np.int64)

@@ -20,8 +20,9 @@ _EXPECTED = "expected a folder for each class, such as chair/a.ply, chair/train/
 
 class Entry(NamedTuple):
     name: str  # in the folder or zip
-    class_name: str
+    class_name: str  # or, for labelled points, the category
     split: str  # "" where it is still to be drawn
+    label_files: tuple[str, ...] = ()  # for labelled points: the file of their labels, or a room's file for each object
 
 
 @dataclass
@@ -30,6 +31,7 @@ class Listing:
     notes: list[str] = field(default_factory=list)  # choices that the user should know of
     missing: list[str] = field(default_factory=list)  # listed in a split file, but not there
     layout: tuple[str, ...] = ()  # the columns that such a data set is known to have
+    label_names: list[str] = field(default_factory=list)  # the lines of a file that names the codes of labelled points
 
 
 def find_entries(source: FolderOrZip, names: list[str], folders: list[str]) -> Listing:
@@ -154,4 +156,6 @@ def settle_given_splits(listing: Listing) -> None:
     divided = {entry.class_name for entry in listing.entries if entry.split}
     for entry in listing.entries:
         if not entry.split and entry.class_name in divided:
-            raise PointNetError(f"{entry.name} is in neither train nor test, unlike others of its class")
+            raise PointNetError(
+                f"{entry.name} is in neither train nor test, unlike others{' of its class' * bool(entry.class_name)}"
+            )

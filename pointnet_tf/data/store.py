@@ -7,7 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
-from pointnet_tf import atomic, geometry
+from pointnet_tf import atomic
+from pointnet_tf.data.augment import Augmentation
 from pointnet_tf.data.model_input import model_blocks, stored_up_axis
 from pointnet_tf.data.shards import Dataset
 from pointnet_tf.geometry.spec import ModelSpec
@@ -17,7 +18,8 @@ class CloudStore:
     """The clouds of a split, checked, normalised and rotated to y up once, in a nameless scratch file.
 
     Compressed shards can only be read quickly in order. The scratch file can be read in any, so shuffling is across
-    the whole set however large it is, and the system's file cache keeps it in memory when there is room.
+    the whole set however large it is, and the system's file cache keeps it in memory when there is room. Where points
+    are labelled, a cloud's last column holds their classes, so that whatever moves a point moves its label.
 
     Args:
         near: The scratch file goes on this path's disk.
@@ -27,20 +29,24 @@ class CloudStore:
         digest: Identifies the points and labels, wherever the shards are and however they are divided.
     """
 
-    def __init__(self, dataset: Dataset, split: str, spec: ModelSpec, near: Path) -> None:
+    def __init__(self, dataset: Dataset, split: str, spec: ModelSpec, near: Path, by_number: bool = False) -> None:
         self.labels = dataset.labels(split)
-        self.shape = (spec.num_point, geometry.width(spec.channels))
+        self.shape = (spec.num_point, spec.input_width + spec.labels_points)
         spec = dataclasses.replace(spec, up_axis=stored_up_axis(dataset, spec))
         self._lock = threading.Lock()
         digest = hashlib.sha256(self.labels.tobytes())
         with atomic.filling_scratch_file(near) as self._file:
-            for block in model_blocks(dataset, split, spec):
+            for block in model_blocks(dataset, split, spec, by_number):
                 digest.update(np.ascontiguousarray(block).data)
                 self._file.write(np.ascontiguousarray(spec.preprocess(block), np.float32).data)
         self.digest = digest.hexdigest()
 
     def __len__(self) -> int:
         return len(self.labels)
+
+    def start_epoch(self, seed: list[int], augmentation: Augmentation) -> Augmentation:
+        """Returns the augmentation that is left for each batch."""
+        return augmentation
 
     def read(self, indices: np.ndarray) -> np.ndarray:
         """[S] -> [S, N, C] float32."""

@@ -23,13 +23,20 @@ class FileFacts(NamedTuple):
     up_axis: str | None
     unit: float | None
     extremes: Ranges
+    channels: tuple[str, ...]
+    columns: tuple[str, ...]  # what they were taken for, if they have no names
+    vocabulary: list[str]  # the codes or names of its labelled points
 
 
-def survey(files: Sequence[FileFacts], labels: np.ndarray, asked: CloudSpec) -> tuple[CloudSpec, list[str]]:
+def survey(
+    files: Sequence[FileFacts], labels: np.ndarray, asked: CloudSpec, channels_given: bool
+) -> tuple[CloudSpec, list[str]]:
     """Completes `asked`, whose up axis is `unknown` unless the user gave one, and says what was chosen and why."""
     stated, notes = _commonest(file.up_axis for file in files), []
     up_axis = asked.up_axis
-    if up_axis == geometry.UNKNOWN_AXIS:
+    if up_axis == geometry.UNKNOWN_AXIS and asked.task == "scenes":
+        up_axis = "z"
+    elif up_axis == geometry.UNKNOWN_AXIS:
         silent = np.array([file.up_axis is None for file in files])
         if inferred := orientation.infer_up_axis(np.array([file.profile for file in files])[silent], labels[silent]):
             up_axis = inferred
@@ -43,11 +50,29 @@ def survey(files: Sequence[FileFacts], labels: np.ndarray, asked: CloudSpec) -> 
                 "if they stand upright, or train with --rotation_invariant if they lie any way round"
             )
     overridden = up_axis == asked.up_axis and any(file.up_axis not in (None, up_axis) for file in files)
+    if asked.labels_points:
+        asked, chosen = _with_columns(files, asked, channels_given)
+        notes += chosen
     value_ranges = ranges.ranges_of_set(file.extremes for file in files)
+    value_ranges = {kind: ends for kind, ends in value_ranges.items() if kind.split()[0] in asked.channels}
     notes += [f"the range of {kind} is {low}..{high} in every file" for kind, (low, high) in value_ranges.items()]
     unit = _commonest(file.unit for file in files)
     spec = dataclasses.replace(asked, up_axis=up_axis, format_axes=not overridden, unit=unit, value_ranges=value_ranges)
     return spec, notes
+
+
+def _with_columns(files: Sequence[FileFacts], asked: CloudSpec, channels_given: bool) -> tuple[CloudSpec, list[str]]:
+    """Scenes keep the colours and intensities that all of them have."""
+    columns, notes = _commonest(file.columns or None for file in files) or (), []
+    if columns and not channels_given:
+        notes.append(f"the columns without names are taken for {','.join(columns)}; --channels overrides that")
+    channels = list(asked.channels)
+    for name in ("rgb", "intensity") if not channels_given else ():
+        if all(having := [name in file.channels for file in files]):
+            channels.append(name)
+        elif any(having):
+            notes.append(f"{name} is left out, as {having.count(False)} of {len(files)} files have none, or one value")
+    return dataclasses.replace(asked, channels=tuple(channels), columns=columns), notes
 
 
 def _commonest(values: Iterable[T | None]) -> T | None:

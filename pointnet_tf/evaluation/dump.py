@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,18 +12,19 @@ import numpy as np
 from pointnet_tf import __version__, atomic
 from pointnet_tf.data.corruptions import CORRUPTIONS
 from pointnet_tf.data.store import CloudStore
+from pointnet_tf.evaluation.points import Labelled
 from pointnet_tf.original.logs import score_lines
 from pointnet_tf.original.paper import Comparison
-from pointnet_tf.plots import confusion, robustness, views
+from pointnet_tf.plots import confusion, labelled, robustness, views
 from pointnet_tf.plots.canvas import shorten
-from pointnet_tf.tasks.scores import Scores
+from pointnet_tf.tasks.point_scores import PROTOCOLS
 
 _ALWAYS = ("log_evaluate.txt", "pred_label.txt", "metrics.json", "confusion.png")
 
 
 @dataclass(frozen=True)
 class Results:
-    scores: Scores
+    scores: Any  # `Scores` here, and `PointScores` in `PointResults`
     names: Sequence[str]
     protocol: Mapping[str, Any]
     corrupted: Mapping[tuple[str, float], float]  # accuracy by corruption and level, if it was measured
@@ -50,12 +51,17 @@ class Results:
             lines.append(
                 f"The class average is over the {len(by_class)} of {len(self.names)} classes that have shapes."
             )
-        for name, by_level in self.robustness.items():
-            cells = "".join(f"{level:>8g}: {accuracy:6.1%}" for level, accuracy in by_level.items())
-            lines.append(f"{f'{name} ({CORRUPTIONS[name].unit})':<40}{cells}")
+        lines += self._robustness_lines()
         if self.paper:
             return lines + self.paper.report()
         return [*lines, "The accuracy's 95% interval is {:.1%} to {:.1%}.".format(*self.scores.accuracy_interval)]
+
+    def _robustness_lines(self) -> list[str]:
+        return [
+            f"{f'{name} ({CORRUPTIONS[name].unit})':<40}"
+            + "".join(f"{level:>8g}: {share:6.1%}" for level, share in by_level.items())
+            for name, by_level in self.robustness.items()
+        ]
 
     def as_json(self) -> dict[str, Any]:
         metrics = {**self.scores.as_json(self.names), "protocol": self.protocol, "version": __version__}
@@ -65,25 +71,57 @@ class Results:
 
     def write(self, folder: Path, log: Sequence[str], mistakes: tuple[CloudStore, Sequence[str]] | None) -> None:
         """Replaces an earlier evaluation, and nothing else. `mistakes` has the shapes to draw and their files."""
-        scores, names, earlier = self.scores, self.names, earlier_files(folder)
+        scores, names = self.scores, self.names
         wrong = {at: (names[scores.labels[at]], names[scores.predictions[at]]) for at in scores.mistakes if mistakes}
         pictures = {index: folder / _picture_name(index, *labels) for index, labels in wrong.items()}
-        check_folder(folder, [*pictures.values(), *[folder / "robustness.png"] * bool(self.corrupted)])
-        for old in earlier:
-            if old.suffix == ".png":
-                old.unlink()
+        self._write_scores(folder, log, list(pictures.values()))
         pairs = zip(scores.predictions, scores.labels, strict=True)
-        atomic.write_text(folder / "log_evaluate.txt", "".join(f"{line}\n" for line in log))
         atomic.write_text(folder / "pred_label.txt", "".join(f"{predicted}, {true}\n" for predicted, true in pairs))
-        if self.corrupted:
-            robustness.draw(self.robustness, folder / "robustness.png")
-        atomic.write_json(folder / "metrics.json", self.as_json())
         confusion.draw(scores.confusion, names, folder / "confusion.png")
         for index, path in pictures.items():
             assert mistakes
             true, predicted = wrong[index]
             title = f"{shorten(mistakes[1][index], 90)}\n{shorten(true, 36)}, taken for {shorten(predicted, 36)}"
             views.draw_three(mistakes[0].read(np.array([index]))[0, :, :3], title, path)
+
+    def _write_scores(self, folder: Path, log: Sequence[str], pictures: Sequence[Path]) -> None:
+        check_folder(folder, [*pictures, *[folder / "robustness.png"] * bool(self.corrupted)])
+        for old in earlier_files(folder):
+            old.unlink()
+        atomic.write_text(folder / "log_evaluate.txt", "".join(f"{line}\n" for line in log))
+        atomic.write_json(folder / "metrics.json", self.as_json())
+        if self.corrupted:
+            robustness.draw(self.robustness, folder / "robustness.png")
+
+
+class PointResults(Results):
+    def report(self) -> list[str]:
+        metrics, width = self.scores.as_json(self.names), max(len("class"), *map(len, self.names))
+        lines = [
+            "Model restored.",
+            *score_lines(self.scores),
+            f"{'class':>{width}}{'IoU':>8}{'accuracy':>10}{'points':>13}",
+        ]
+        for name, row in metrics["per_class"].items():
+            lines.append(f"{name:>{width}}{row['iou']:8.1%}{row['accuracy']:10.1%}{row['count']:13,}")
+        lines += [
+            f"{name}: mean IoU {row['miou']:.1%} over {row['count']} shapes"
+            for name, row in metrics.get("per_category", {}).items()
+        ]
+        lines.append(f"Scored all {metrics['count']} test clouds, on {metrics['points']:,} labelled points.")
+        return [
+            *lines,
+            f"The protocol is the original's {PROTOCOLS[self.scores.spec.task]}.",
+            *self._robustness_lines(),
+        ]
+
+    def write_points(
+        self, folder: Path, log: Sequence[str], titles: Mapping[int, str], clouds: Iterable[Labelled]
+    ) -> None:
+        """Draws the `clouds`, which have these numbers and titles."""
+        self._write_scores(folder, log, paths := [folder / f"{number}_labels.png" for number in titles])
+        for path, title, (xyz, truth, predicted, _) in zip(paths, titles.values(), clouds, strict=True):
+            labelled.draw(xyz, truth, predicted, self.names, title, path)
 
 
 def _picture_name(index: int, *labels: str) -> str:
@@ -104,7 +142,7 @@ def earlier_files(folder: Path) -> set[Path]:
         return (folder / name).is_file() and bool(re.search(pattern, (folder / name).read_bytes(), re.DOTALL))
 
     found = set()
-    if holds("metrics.json", rb'"class_accuracy_interval".*"protocol"'):
+    if holds("metrics.json", rb'"(class_accuracy_interval|miou)".*"protocol"'):
         found.add("metrics.json")
     if holds("log_evaluate.txt", rb"\nScored all \d+ "):
         found |= {"log_evaluate.txt", *["pred_label.txt"] * holds("pred_label.txt", rb"\A(\d+, \d+\n)+\Z")}

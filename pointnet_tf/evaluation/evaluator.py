@@ -1,6 +1,7 @@
 """Scoring a model on a split: the one evaluator, behind `evaluate` and each epoch of `train`."""
 
 from collections.abc import Callable
+from typing import Any
 
 import keras
 import numpy as np
@@ -15,7 +16,6 @@ from pointnet_tf.geometry.spec import ModelSpec
 from pointnet_tf.nn import backend
 from pointnet_tf.nn.wrapper import split_input
 from pointnet_tf.tasks import task_of
-from pointnet_tf.tasks.scores import Scores
 
 
 class Evaluator:
@@ -39,7 +39,7 @@ class Evaluator:
         targets: np.ndarray,
         protocol: Protocol,
         on_batch: Callable[[int], object] = lambda count: None,
-    ) -> Scores:
+    ) -> Any:
         """Scores each of the shapes `indices` once, against `targets`. `on_batch` is told of each batch's size."""
         groups = (self.network.trainable_variables, self.network.non_trainable_variables)
         weights = [[ops.copy(variable) for variable in group] for group in groups]  # on the current device
@@ -47,22 +47,23 @@ class Evaluator:
         size = min(protocol.batch_size, len(indices))
 
         def vote(rows: np.ndarray) -> tuple[np.ndarray, float]:
-            """The summed logits of a batch, and its mean loss."""
+            """The answers from the summed logits of a batch, and its mean loss."""
             shapes = zip(store.read(indices[rows]), indices[rows], strict=True)
             clouds = np.stack([protocol.change(cloud, index, self.spec) for cloud, index in shapes])
             if protocol.num_point and protocol.num_point < clouds.shape[1]:
                 clouds = spread_first(clouds, protocol.num_point)
+            clouds, wanted = self.task.split(clouds, targets[rows])
             rotated = (geometry.rotate(clouds, rotation, self.spec.channels) for rotation in rotations)
-            votes = [self._run(weights, one, targets[rows].astype(np.int32), protocol.num_point) for one in rotated]
+            votes = [self._run(weights, one, wanted, protocol.num_point) for one in rotated]
             logits, losses = (np.array(part, np.float64) for part in zip(*votes, strict=True))
-            return logits.sum(axis=0), losses.mean()
+            return self.task.answers(logits.sum(axis=0), wanted), losses.mean()
 
         # One batch size means one compilation, so the last shape is repeated to fill the last batch.
         batches = np.minimum(np.arange(-(-len(indices) // size) * size), len(indices) - 1).reshape(-1, size)
         answers, total = [], 0.0
         for rows in batches:
-            logits, loss = vote(rows)
-            answers.append(self.task.decide(logits))
+            found, loss = vote(rows)
+            answers.append(found)
             total += size * loss
             on_batch(rows[-1] - rows[0] + 1)
         if repeats := batches.size - len(indices):  # Keras gives penalties only as a batch's mean

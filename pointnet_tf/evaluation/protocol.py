@@ -7,7 +7,7 @@ import numpy as np
 from pointnet_tf import geometry
 from pointnet_tf.data.augment import random_rotations
 from pointnet_tf.data.corruptions import CORRUPTIONS
-from pointnet_tf.geometry.spec import MAX_NUM_POINT, ModelSpec, check_choice, check_count
+from pointnet_tf.geometry.spec import MAX_NUM_POINT, UNLABELLED, ModelSpec, check_choice, check_count
 
 ROTATIONS = ("none", "up", "so3")
 MAX_VOTES = 360
@@ -44,7 +44,9 @@ class Protocol:
             return cloud
         rng = np.random.default_rng([self.seed, index])
         if self.corruption:
-            cloud = CORRUPTIONS[self.corruption[0]].apply(cloud, self.corruption[1], rng)
+            whole, cloud = cloud, CORRUPTIONS[self.corruption[0]].apply(cloud, self.corruption[1], rng)
+            if spec.labels_points and self.corruption[0] == "outliers":
+                cloud[(cloud != whole).any(axis=1), -1] = UNLABELLED
         if self.rotation != "none":
             cloud = geometry.rotate(cloud, random_rotations(self.rotation, 1, rng)[0], spec.channels)
         return geometry.normalize(cloud, spec.normalize)

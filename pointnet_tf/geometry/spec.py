@@ -8,9 +8,17 @@ import numpy as np
 
 from pointnet_tf import geometry
 from pointnet_tf.errors import PointNetError
-from pointnet_tf.geometry import Array, invariance
+from pointnet_tf.geometry import Array, blocks, cells, invariance, scene_features, shape_features
 
-MODELS = ("pointnet_cls", "pointnet_cls_basic")
+# The networks for each task, with the original's first.
+NETWORKS_FOR = {
+    "classify": ("pointnet_cls", "pointnet_cls_basic"),
+    "parts": ("pointnet_part_seg", "pointnet_sem_seg", "pointnet_local"),
+    "scenes": ("pointnet_sem_seg", "pointnet_part_seg", "pointnet_local"),
+}
+TASKS = tuple(NETWORKS_FOR)
+MODELS = tuple(dict.fromkeys(name for names in NETWORKS_FOR.values() for name in names))
+UNLABELLED = -1  # the class number of a point that has no label
 ACTIVATIONS = ("relu", "leaky_relu")
 EPSILON = 1e-3  # of batch norm
 MAX_NUM_POINT = 1_000_000
@@ -32,7 +40,11 @@ class CloudSpec:
         unit: The metres in one unit of length, if the files stated it. A file that states another is converted.
         value_ranges: The stored colours and intensities that stand for 0 and 1; see `data.ranges`.
         typical_ranges: By channel, the values of a cloud that the network sees as 0 and 1. `train` measures them, so
-            that a set in millimetres, or of dark scans, trains as well as any other.
+            that a set in millimetres, or of dark scans, trains as well as any other. For scenes, xyz's is half a block.
+        task: What is labelled: each cloud (`classify`), or each point of objects (`parts`) or of `scenes`.
+        codes: For labelled points, the number that the user's files have for each class.
+        categories: For parts of several kinds of object, the classes of each kind. Its number follows the channels.
+        label_field: The field that holds a point's label in the user's files, if they named one.
     """
 
     channels: tuple[str, ...] = ("xyz",)
@@ -43,8 +55,23 @@ class CloudSpec:
     unit: float | None = None
     value_ranges: Ranges = field(default_factory=dict)
     typical_ranges: Ranges = field(default_factory=dict)
+    task: str = "classify"
+    codes: tuple[int, ...] = ()
+    categories: Mapping[str, Sequence[int]] = field(default_factory=dict)
+    label_field: str | None = None
+
+    @property
+    def labels_points(self) -> bool:
+        return self.task in ("parts", "scenes")
+
+    @property
+    def input_width(self) -> int:
+        return geometry.width(self.channels) + bool(self.categories)
 
     def __post_init__(self) -> None:
+        check_choice("task", self.task, TASKS)
+        object.__setattr__(self, "codes", tuple(self.codes))
+        object.__setattr__(self, "categories", {name: list(parts) for name, parts in self.categories.items()})
         check_choice("up_axis", self.up_axis, (*geometry.UP_AXES, geometry.UNKNOWN_AXIS))
         check_choice("normalize", self.normalize, geometry.NORMALIZATIONS)
         object.__setattr__(self, "channels", geometry.xyz_first(geometry.parse_channels(self.channels)))
@@ -59,7 +86,7 @@ class ModelSpec(CloudSpec):
 
     Attributes:
         class_names: One name for each logit, in order.
-        model: `pointnet_cls`; `pointnet_cls_basic`, which has no T-Nets and one dropout; or `custom`, a user's network.
+        model: One of `MODELS`, or `custom`, a user's network.
         input_transform: Whether `pointnet_cls` has its 3x3 T-Net.
         feature_transform: Whether `pointnet_cls` has its 64x64 T-Net.
         activation: `relu`, or `leaky_relu` with slope 0.2.
@@ -69,7 +96,8 @@ class ModelSpec(CloudSpec):
         num_point: How many points are taken from a file or shard. The network itself accepts any number.
         rotation_invariant: Whether the network is given `invariance.describe`'s features in place of coordinates.
         shard_up_axis: The up axis of shards that do not record one.
-        task: What the outputs mean; see `tasks`.
+        stored_blocks: Whether a model of scenes learnt from shards of blocks, and so never sees beyond one.
+        test_area: The area that was held out, if those were the original's shards of rooms.
     """
 
     class_names: tuple[str, ...]
@@ -83,7 +111,8 @@ class ModelSpec(CloudSpec):
     num_point: int = 1024
     rotation_invariant: bool = False
     shard_up_axis: str = "y"
-    task: str = "classify"
+    stored_blocks: bool = False
+    test_area: int = 6
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -92,6 +121,8 @@ class ModelSpec(CloudSpec):
         check_count("num_point", self.num_point, MAX_NUM_POINT)
         if not self.class_names:
             raise PointNetError("a model needs at least one class; got none")
+        if self.rotation_invariant and self.task == "scenes":
+            raise PointNetError("--rotation_invariant is for objects; a scene stands upright")
         if self.rotation_invariant:  # a box rotates with the cloud, and the features have one scale
             object.__setattr__(self, "normalize", "sphere")
         full = self.model != "pointnet_cls_basic"
@@ -101,21 +132,26 @@ class ModelSpec(CloudSpec):
 
     def preprocess(self, clouds: Array, xp: Any = np) -> Array:
         """[..., N, C] clouds as users have them -> as the network sees them: normalised, with y up."""
+        low, span = self._typical(clouds.shape[-1])
+        if self.task == "scenes":  # from its corner, in steps that round alike in every runtime
+            clouds = geometry.change_up_axis(clouds, self.up_axis, "y", self.channels, xp)
+            corner = xp.min(clouds, axis=-2, keepdims=True) * (np.arange(len(low)) < 3).astype(np.float32)
+            return (clouds - (corner + low)) * (1 / span)
         clouds = geometry.normalize(clouds, self.normalize, xp)
         if self.typical_ranges:
-            low, span = self._typical()
             clouds = (clouds - low) / span
         return geometry.change_up_axis(clouds, self.up_axis, "y", self.channels, xp)
 
     def as_input(self, clouds: Array, xp: Any = np) -> Array:
         """Clouds that `preprocess` has made -> clouds from which it makes them again."""
-        low, span = self._typical()
+        low, span = self._typical(clouds.shape[-1])
         return geometry.change_up_axis(clouds, "y", self.up_axis, self.channels, xp) * span + low
 
-    def _typical(self) -> tuple[np.ndarray, np.ndarray]:
-        """[C], [C]: the low end and the length of each column's typical range."""
-        ranges = np.array([self.typical_ranges.get(name, (0, 1)) for name in self.channels], np.float32)
-        low, high = np.repeat(ranges, [geometry.width([name]) for name in self.channels], axis=0).T
+    def _typical(self, width: int) -> tuple[np.ndarray, np.ndarray]:
+        """[width], [width]: the low end and the length of each column's typical range."""
+        low, high = np.zeros(width, np.float32), np.ones(width, np.float32)
+        for name, span in geometry.columns(self.channels).items():
+            low[span], high[span] = self.typical_ranges.get(name, (0, 1))
         return low, high - low
 
     @classmethod
@@ -124,16 +160,55 @@ class ModelSpec(CloudSpec):
             raise PointNetError(f"it has the setting {min(unknown)!r}, from a newer pointnet-tf; upgrade to read it")
         return cls(**stored)
 
+    @property
+    def is_local(self) -> bool:
+        """Whether the network is given features of each point's neighbourhood."""
+        return self.model == "pointnet_local"
+
+    @property
+    def sees_surroundings(self) -> bool:
+        """Whether a scene's points are described before it is cut into blocks."""
+        return self.is_local and self.task == "scenes" and not self.stored_blocks
+
+    def surroundings(self, clouds: Array, xp: Any = np) -> Array:
+        """The step between `preprocess` and `features`, which a whole scene takes before it is cut into blocks."""
+        return scene_features.describe(clouds, self.channels, xp) if self.sees_surroundings else clouds
+
+    def thinned(self, scene: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """A preprocessed [N, C] scene -> the `surroundings` of each cell's mean point, and each point's cell."""
+        numbers = blocks.cell_numbers(scene[:, :3])
+        points = cells.mean(scene, numbers)
+        if self.sees_surroundings:
+            middle, owners = points[:, :3].mean(axis=0, keepdims=True), np.ones_like(points[:, :1])
+            points = scene_features.describe_cells(points, self.channels, np, middle, owners)
+        return points, numbers
+
     def features(self, clouds: Array, xp: Any = np, count: int | None = None) -> Array:
-        """Preprocessed [B, N, C] clouds -> the first layer's input, for all points or for the first `count`."""
-        return invariance.describe(clouds, self.channels, xp, count) if self.rotation_invariant else clouds[:, :count]
+        """[B, N, C] clouds or blocks -> the first layer's input, for all points or for the first `count`."""
+        if self.task == "scenes":
+            if self.is_local and self.stored_blocks:
+                clouds = scene_features.describe(clouds, self.channels, xp)
+            return blocks.on_the_ground(clouds[:, :count], xp)
+        points = clouds[..., :-1] if self.categories else clouds
+        if self.rotation_invariant:
+            points = invariance.describe(points, self.channels, xp, count)
+        else:
+            points = shape_features.upright(points, xp, count) if self.is_local else points[:, :count]
+        if not self.categories:
+            return points
+        apart = xp.abs(clouds[:, :count, -1:] - np.arange(len(self.categories), dtype=np.float32))
+        return xp.concatenate([points, xp.maximum(1 - apart, 0.0)], axis=-1)  # one-hot
 
     @property
     def feature_names(self) -> list[str]:
-        """A name for each column of `features`, by which models with other channels share weights."""
+        """A name for each column that the network gets, by which models with other channels share weights."""
         spans = geometry.columns(self.channels).items()
         names = [f"{channel} {column}" for channel, span in spans for column in range(span.stop - span.start)]
-        return [*(f"invariant {i}" for i in range(invariance.WIDTH)), *names[3:]] if self.rotation_invariant else names
+        if self.rotation_invariant:
+            return [*(f"invariant {i}" for i in range(invariance.WIDTH)), *names[3:]]
+        if self.is_local and self.task == "scenes":
+            return names + scene_features.names(self.channels)
+        return names + [f"local {i}" for i in range(shape_features.WIDTH * self.is_local)]
 
 
 def check_choice(name: str, value: object, allowed: Sequence[str]) -> None:

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from pointnet_tf.geometry.channels import columns
+from pointnet_tf.geometry.channels import columns, width
 
 Array = Any  # a NumPy array, or a tensor of the namespace `xp`
 
@@ -52,6 +52,8 @@ def rotate(clouds: Array, rotation: Array, channels: Sequence[str], xp: Any = np
         xp.matmul(clouds[..., span], rotation) if name in ("xyz", "normal") else clouds[..., span]
         for name, span in columns(channels).items()
     ]
+    if clouds.shape[-1] > width(channels):  # a category or a label
+        parts.append(clouds[..., width(channels) :])
     return parts[0] if len(parts) == 1 else xp.concatenate(parts, axis=-1)
 
 

@@ -54,7 +54,7 @@ def open_graph(graph: StoredGraph, fallback: Fallback, channels: tuple[str, ...]
         spec = ModelSpec(("",), model="custom", channels=channels or ("xyz",), normalize="sphere")
         if geometry.width(spec.channels) != width and width == 3:
             spec = dataclasses.replace(spec, channels=("xyz",))
-    if geometry.width(spec.channels) != width:
+    if spec.input_width != width:
         raise PointNetError(
             f"it takes {width} values a point; name them with --channels, such as xyz,normal or xyz,rgb"
         )
@@ -65,14 +65,17 @@ def open_graph(graph: StoredGraph, fallback: Fallback, channels: tuple[str, ...]
     other = _FEW_POINTS if spec.num_point > 2 * _FEW_POINTS else 2 * spec.num_point + 3
     network = _network(graph, fallback, [points] if points else [other, 2 * spec.num_point + 3, spec.num_point])
     (logits,) = network.example_of(network.outputs["logits"])
-    if logits.ndim != 1 or (len(logits) < 2 and not preprocess):
-        raise PointNetError(
-            f"expected logits [B, classes] as its output, found [B, {', '.join(map(str, logits.shape))}]"
-        )
+    for_each_point = logits.shape[:-1] == network.example.shape[1:2]
+    if for_each_point and not preprocess:
+        spec = dataclasses.replace(spec, task="parts")
+    if not (for_each_point if spec.labels_points else logits.ndim == 1) or (logits.shape[-1] < 2 and not preprocess):
+        found = ", ".join(map(str, logits.shape))
+        raise PointNetError(f"expected logits [B, classes] or [B, N, classes] as its output, found [B, {found}]")
+    logits = logits[0] if for_each_point else logits
     if len(logits) > 1 and logits.min() >= 0 and abs(logits.sum() - 1) < 1e-6:
         raise PointNetError("expected logits as its output, found probabilities; a softmax may only be the last layer")
     if not preprocess or len(logits) != len(spec.class_names):
-        spec = dataclasses.replace(spec, class_names=numbered_classes(len(logits)))
+        spec = dataclasses.replace(spec, class_names=numbered_classes(len(logits)), codes=())
     return StoredModel(graph, network, spec, not preprocess)
 
 

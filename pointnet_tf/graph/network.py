@@ -24,7 +24,7 @@ class Network:
     Attributes:
         input: The clouds, [B, N, C].
         example: One cloud, which is run as the layers are read. It gives their shapes, and shows that they fit.
-        outputs: `logits`, and `global_feature`, which is the last pooling over the points.
+        outputs: `logits` and, unless they are for each point, `global_feature`, which is the last pooling over the points.
         input_transform: The [B, 3, 3] matrices that the points are multiplied by, if there are any.
         without_rule: The layers that Keras itself runs. No layer is ever skipped.
     """
@@ -36,7 +36,9 @@ class Network:
         for node in graph.nodes[1:]:
             self._add(node, fallback)
         feature, self.input_transform = self._landmarks(graph)
-        self.outputs = {"logits": self._op_of(graph.output), "global_feature": feature}
+        self.outputs = {"logits": self._op_of(graph.output)}
+        if len(self.outputs["logits"].shape) == 2:
+            self.outputs["global_feature"] = feature
         fuse_poolings(list(self.outputs.values()))
         self.operations = in_order(self.outputs.values())
 

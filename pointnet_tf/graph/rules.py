@@ -66,6 +66,18 @@ def _our_layer(node: Node, inputs: Op, transform: Op | None = None) -> Op:
     return _activation(net, config["activation_fn"])
 
 
+@rule("pointnet_tf>ConvWithGlobal")
+def _conv_with_global(node: Node, inputs: Sequence[Op]) -> Op:
+    _require(not node.config["is_training"])
+    kernel, bias, *statistics = _weights(node, *[True] * (2 + _BATCH_NORM_WEIGHTS))
+    folded = _batch_norm(dense(inputs[0], kernel, bias), EPSILON, *statistics[:4]).params
+    kernels = np.split(folded["kernel"], np.cumsum([part.shape[-1] for part in inputs[:-1]]))
+    net = function(lambda xp, x: xp.expand_dims(x, 1), dense(inputs[-1], kernels[-1], folded["bias"]))
+    for part, kernel in zip(inputs[:-1], kernels, strict=False):
+        net = function(lambda xp, total, x, kernel: xp.matmul(x, kernel) + total, net, part, kernel, pointwise=True)
+    return _activation(net, node.config["activation_fn"])
+
+
 @rule("Dense", "Conv?D", "Conv?DTranspose")
 def _keras_layer(node: Node, inputs: Op) -> Op:
     config = node.config
@@ -199,6 +211,11 @@ def _reduce(node: Node, inputs: Op) -> Op:
         return function(lambda xp, x: xp.expand_dims(x, 1), pooled) if config["keepdims"] else pooled
     _require(0 not in axes)  # the answer for a cloud would depend on its batch
     return function(lambda xp, x: getattr(xp, reducer)(x, axis=axes, keepdims=config["keepdims"]), inputs)
+
+
+@rule("pointnet_tf>MaxOverPoints")
+def _max_over_points(node: Node, inputs: Op) -> Op:
+    return Op("pool", [inputs], {"reducer": "max"})
 
 
 @rule("MaxPooling?D", "AveragePooling?D")
@@ -361,7 +378,8 @@ def spec_of(node: Node) -> ModelSpec:
 @rule(PREPROCESS)
 def _preprocess(node: Node, clouds: Op) -> Op:
     spec = spec_of(node)
-    features = Op("features", [clouds], {"compute": lambda xp, x: spec.features(spec.preprocess(x, xp), xp)})
+    compute = {"compute": lambda xp, x: spec.features(spec.surroundings(spec.preprocess(x, xp), xp), xp)}
+    features = Op("features", [clouds], compute)
     poses = {"compute": lambda xp, x: invariance.in_every_pose(x, spec.channels, xp)}
     return Op("features", [features], poses, True) if spec.rotation_invariant else features
 
@@ -369,6 +387,14 @@ def _preprocess(node: Node, clouds: Op) -> Op:
 @rule(MEAN_OVER_POSES)
 def mean_over_poses(node: Node | None, values: Op) -> Op:
     return function(lambda xp, x: invariance.mean_over_poses(x, xp), values)
+
+
+@rule("pointnet_tf>OwnParts")
+def _own_parts(node: Node, logits: Op, category: Op) -> Op:
+    others = np.array(decoded(node.config["offsets"]))
+    return function(
+        lambda xp, x, one_hot, others: x + xp.matmul(one_hot, others), logits, category, others, pointwise=True
+    )
 
 
 @rule("pointnet_tf>AddIdentity")

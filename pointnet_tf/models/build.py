@@ -7,12 +7,11 @@ from typing import Any
 
 import keras
 
-from pointnet_tf import geometry
 from pointnet_tf.errors import PointNetError
-from pointnet_tf.geometry.spec import ModelSpec, check_choice, numbered_classes
-from pointnet_tf.models import pointnet_cls, pointnet_cls_basic
+from pointnet_tf.geometry.spec import NETWORKS_FOR, ModelSpec, check_choice, numbered_classes
+from pointnet_tf.models import pointnet_cls, pointnet_cls_basic, pointnet_local, pointnet_part_seg, pointnet_sem_seg
 from pointnet_tf.nn.batch_norm import Decay
-from pointnet_tf.nn.wrapper import MeanOverPoses, PointNet, Preprocess
+from pointnet_tf.nn.wrapper import MeanOverPoses, OwnParts, PointNet, Preprocess
 from pointnet_tf.tasks import task_of
 
 NetworkFunction = Callable[..., Any]
@@ -20,7 +19,11 @@ NetworkFunction = Callable[..., Any]
 NETWORKS: dict[str, NetworkFunction] = {
     "pointnet_cls": pointnet_cls.get_model,
     "pointnet_cls_basic": pointnet_cls_basic.get_model,
+    "pointnet_part_seg": pointnet_part_seg.get_model,
+    "pointnet_sem_seg": pointnet_sem_seg.get_model,
+    "pointnet_local": pointnet_local.get_model,
 }
+_RULED_OUT = -100.0  # added to a logit
 OPTIONS = ("activation", "keep_prob", "input_transform", "feature_transform", "reg_weight", "input_reg_weight")
 
 
@@ -31,7 +34,7 @@ def get_model(
     bn_decay: Decay = None,
     **settings: Any,
 ) -> keras.Model:
-    """Clouds [B, N, C] -> logits [B, num_classes], for any B and N, with the T-Nets' penalty in `model.losses`.
+    """Clouds [B, N, C] -> logits [B, num_classes] or [B, N, num_classes], with any T-Net's penalty in `model.losses`.
 
     Args:
         num_classes: 40, unless `class_names` says otherwise.
@@ -43,6 +46,8 @@ def get_model(
     settings.setdefault("class_names", numbered_classes(40 if num_classes is None else num_classes))
     if isinstance(model, str):
         check_choice("model", model, tuple(NETWORKS))
+        tasks = [task for task, names in NETWORKS_FOR.items() if model in names]
+        settings.setdefault("task", min(tasks, key=lambda task: NETWORKS_FOR[task][0] != model))
     spec = ModelSpec(model=model if isinstance(model, str) else "custom", **settings)
     if num_classes not in (None, len(spec.class_names)):
         raise PointNetError(f"num_classes is {num_classes}, but class_names has {len(spec.class_names)} names")
@@ -55,22 +60,29 @@ def build(
     """Puts the preparation of the input before the network. With `points`, the model takes only that many.
 
     The network gets those of `bn_decay` and the `OPTIONS` that it has a parameter for. An option that is neither
-    `given` nor changed from the paper's is left to the function's own default.
+    `given` nor changed from the paper's is left to the function's own default. For parts of several
+    categories, a `category` parameter gets the one-hot [B, categories].
     """
     options = {
         name: getattr(spec, name)
         for name in OPTIONS
         if name in given or getattr(spec, name) != getattr(ModelSpec, name)
     }
-    options = {name: value for name, value in (options | {"bn_decay": bn_decay}).items() if takes(network, name)}
     prefix = "" if spec.model in NETWORKS else "pointnet_tf_"  # which leaves every usual name to a user's layers
-    clouds = keras.Input((points, geometry.width(spec.channels)), name=f"{prefix}points")
+    clouds = keras.Input((points, spec.input_width), name=f"{prefix}points")
     features = Preprocess(dataclasses.asdict(spec), name=f"{prefix}preprocess", dtype="float32")(clouds)
-    task = task_of(spec)
-    logits = network(features, task.num_outputs, **options)
-    if not isinstance(logits, keras.KerasTensor) or tuple(logits.shape[1:]) != task.logits_shape:
-        wanted = ", ".join(map(str, ("B", *task.logits_shape)))
-        raise PointNetError(f"the network must return one tensor of logits, [{wanted}]; got {logits}")
+    if kinds := len(spec.categories):
+        features, category = features[..., :-kinds], features[..., -kinds:]
+        options["category"] = keras.ops.max(category, axis=1)
+    options = {name: value for name, value in (options | {"bn_decay": bn_decay}).items() if takes(network, name)}
+    classes = task_of(spec).num_outputs
+    logits, shape = network(features, classes, **options), (points, classes) if spec.labels_points else (classes,)
+    if not isinstance(logits, keras.KerasTensor) or tuple(logits.shape[1:]) != shape:
+        wanted = f"[B, {'N, ' * spec.labels_points}{classes}]"
+        raise PointNetError(f"the network must return one tensor of logits, {wanted}; got {logits}")
+    if kinds:
+        offsets = [[0 if part in own else _RULED_OUT for part in range(classes)] for own in spec.categories.values()]
+        logits = OwnParts(offsets, name=f"{prefix}own_parts", dtype="float32")(logits, category)
     if spec.rotation_invariant:
         logits = MeanOverPoses(name=f"{prefix}mean_over_poses", dtype="float32")(logits)
     return PointNet(clouds, logits, name="pointnet")

@@ -53,6 +53,8 @@ def naming_the_line(path: Path) -> Iterator[None]:
 
 def network_of_model(stored: StoredModel) -> NetworkFunction:
     """The layers of a stored model, with new weights, and as many outputs as are asked for."""
+    if stored.spec.categories:
+        raise PointNetError(f"the layers of {stored.path} fit only its own categories; give its .py file as --model")
     model = to_keras(stored.graph)
     head = operation_at(model, next(node for node in reversed(stored.graph.nodes) if node.weights))
 

@@ -81,6 +81,22 @@ def max_and_moments(points: Array, kernel: Array) -> tuple[Array, Array, Array]:
     return summary(points, kernel)
 
 
+def max_over_points(points: Array) -> Array:
+    """[B, N, C] -> [B, C]. Where points tie, one gets all of the gradient."""
+
+    @ops.custom_gradient
+    def pooled(points: Array) -> tuple[Array, Gradient]:
+        places = ops.arange(ops.shape(points)[1])[:, None]
+        top, winners = _best(points, places)
+
+        def gradient(*upstream: Array) -> Array:
+            return ops.where(places == winners[:, None], upstream[0][:, None], 0)
+
+        return top, gradient
+
+    return pooled(points)
+
+
 def pad_to_tiles(points: Array, multiple: int) -> tuple[Array, Array]:
     """Lengthens [B, N, C] to a whole number of cache-sized tiles, whose size is a `multiple`, and returns that size.
 

@@ -1,6 +1,7 @@
 """The layers with weights behind `tf_util`, and its dropout."""
 
 import functools
+import itertools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -76,6 +77,10 @@ class Dense(keras.Layer):
         else:  # (xT)W = x(TW), and W is smaller than x
             kernels_by_cloud = kernels.pointwise(transform, kernels.rows(self.kernel))
             outputs = ops.matmul(inputs, ops.cast(kernels_by_cloud, self.compute_dtype))
+        return self.finish(outputs, training)
+
+    def finish(self, outputs: Array, training: bool | None) -> Array:
+        """The biases, batch norm and the activation."""
         if self.bn:
             # As rows throughout: a reshape between the passes makes XLA compute some of them twice.
             flat = self.bn(kernels.rows(outputs), ops.convert_to_tensor(self.bias), training=training)
@@ -187,6 +192,37 @@ class ConvMaxPool(Dense):
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:
         return (input_shape[0], self.units)
+
+
+@serializable
+class MaxOverPoints(keras.Layer):
+    """[B, N, C] -> [B, C]. Where points tie, one gets all of the gradient, as in the original."""
+
+    def call(self, inputs: Array) -> Array:
+        return kernels.max_over_points(inputs)
+
+    def compute_output_shape(self, input_shape: Shape) -> Shape:
+        return (input_shape[0], input_shape[2])
+
+
+@serializable
+class ConvWithGlobal(Dense):
+    """A list of [B, N, C] and then one [B, G] -> [B, N, units]: a `Dense` layer on all of them, concatenated.
+
+    [local, global] W = local W1 + global W2. So the cloud's values are a bias, and nothing is tiled or concatenated.
+    """
+
+    def build(self, input_shape: Any) -> None:
+        super().build((sum(shape[-1] for shape in input_shape),))
+
+    def call(self, inputs: list[Array], training: bool | None = None) -> Array:  # type: ignore[override]
+        ends = list(itertools.accumulate(part.shape[-1] for part in inputs))
+        pairs = zip(inputs, ops.split(ops.cast(self.kernel, self.compute_dtype), ends[:-1]), strict=True)
+        *of_points, of_cloud = (kernels.pointwise(ops.cast(part, self.compute_dtype), kernel) for part, kernel in pairs)
+        return self.finish(sum(of_points, of_cloud[:, None]), training)
+
+    def compute_output_shape(self, input_shape: Any) -> Shape:
+        return (*input_shape[0][:-1], self.units)
 
 
 @serializable

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 import keras
+import numpy as np
 from keras import ops
 
 from pointnet_tf.geometry import Array, invariance
@@ -40,17 +41,17 @@ class Preprocess(keras.Layer):
         self.spec = ModelSpec(**spec)
 
     def call(self, clouds: Array, training: bool | None = None) -> Array:
-        return self.describe(self.spec.preprocess(clouds, ops), None, training)
+        return self.describe(self.spec.surroundings(self.spec.preprocess(clouds, ops), ops), None, training)
 
     def describe(self, clouds: Array, count: int | None, training: bool | None) -> Array:
-        """The part after `spec.preprocess`, for the first `count` points."""
+        """The part after `spec.preprocess` and `spec.surroundings`, for the first `count` points."""
         features = self.spec.features(clouds, ops, count)
         if self.spec.rotation_invariant and not training:
             return invariance.in_every_pose(features, self.spec.channels, ops)
         return features
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:
-        return (*input_shape[:-1], len(self.spec.feature_names))
+        return (*input_shape[:-1], len(self.spec.feature_names) + len(self.spec.categories))
 
     def get_config(self) -> dict[str, Any]:
         return {**super().get_config(), "spec": dataclasses.asdict(self.spec)}
@@ -65,6 +66,21 @@ class MeanOverPoses(keras.Layer):
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:
         return input_shape
+
+
+@serializable
+class OwnParts(keras.Layer):
+    """Outside training, rules out the parts of other categories by adding `offsets` [categories, classes] to the logits."""
+
+    def __init__(self, offsets: list[list[float]], **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.offsets = np.array(offsets, np.float32)
+
+    def call(self, logits: Array, category: Array, training: bool | None = None) -> Array:
+        return logits if training else logits + ops.matmul(category, self.offsets)
+
+    def get_config(self) -> dict[str, Any]:
+        return {**super().get_config(), "offsets": self.offsets.tolist()}
 
 
 def split_input(model: keras.Model, spec: ModelSpec) -> tuple[Callable[..., Array], keras.Model]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 
+from pointnet_tf.tasks.point_scores import PointScores
 from pointnet_tf.tasks.scores import Scores
 
 
@@ -9,9 +10,10 @@ def namespace_line(flags: Mapping[str, object]) -> str:
     return f"Namespace({', '.join(f'{name}={value!r}' for name, value in sorted(flags.items()))})"
 
 
-def score_lines(scores: Scores) -> list[str]:
+def score_lines(scores: Scores | PointScores) -> list[str]:
     return [
         f"eval mean loss: {scores.loss:f}",
         f"eval accuracy: {scores.accuracy:f}",
         f"eval avg class acc: {scores.class_accuracy:f}",
+        *([f"eval mean IoU: {scores.miou:f}"] if isinstance(scores, PointScores) else []),
     ]

@@ -1,5 +1,6 @@
 """Exporting a model, and keeping the result only if its own runtime agrees with the Keras model."""
 
+import functools
 import importlib
 from pathlib import Path
 
@@ -54,12 +55,14 @@ def export(
     source = source or to_keras(model.graph)
     with atomic.replacing(path) as scratch:
         module.write(model, scratch, quantized)
-        found = np.concatenate(list(map(module.runner(scratch), batches)))
-        expected = np.concatenate([np.asarray(source(batch, training=False)) for batch in batches])
+        found, expected = (
+            np.concatenate([np.asarray(run(batch)).reshape(-1, len(model.spec.class_names)) for batch in batches])
+            for run in (module.runner(scratch), functools.partial(source, training=False))
+        )
         if quantized:
             same = task_of(model.spec).decide(found) == task_of(model.spec).decide(expected)
-            good = same.mean() >= _LEAST_AGREEMENT
-            finding = f"the same class as the Keras model for {same.sum()} of {same.size} training shapes"
+            good, kind = same.mean() >= _LEAST_AGREEMENT, "points" if model.spec.labels_points else "shapes"
+            finding = f"the same class as the Keras model for {same.sum()} of {same.size} training {kind}"
         else:
             largest = np.abs(found - expected).max()
             good = largest <= _TOLERANCE * np.abs(expected).max() + 1e-6
@@ -79,4 +82,6 @@ def _random_batches(model: StoredModel) -> list[np.ndarray]:
     batches = [rng.random((*size, width), np.float32) for size in sizes]
     for batch in batches:
         batch[..., :3] = (batch[..., :3] - 0.5) * [1.5, 1, 0.5]
+        if model.spec.categories:
+            batch[..., -1] = rng.integers(len(model.spec.categories), size=(len(batch), 1))
     return [model.spec.as_input(batch) for batch in batches]

@@ -11,7 +11,7 @@ from onnx import helper, numpy_helper
 
 _numbers = itertools.count()
 _OPERATORS = {  # by NumPy's name
-    **{name: name.title() for name in ("sqrt", "log", "exp", "tanh", "abs", "sign")},
+    **{name: name.title() for name in ("sqrt", "log", "exp", "tanh", "abs", "sign", "floor")},
     **{"matmul": "MatMul", "maximum": "Max", "minimum": "Min", "power": "Pow"},
 }
 
@@ -45,8 +45,9 @@ class Value:
     def __neg__(self) -> "Value":
         return self * -1.0
 
-    def __getitem__(self, key: tuple) -> "Value":
+    def __getitem__(self, key: Any) -> "Value":
         """Slices, integers, None and an ellipsis."""
+        key = key if isinstance(key, tuple) else (key,)
         skipped = len(self.shape) - sum(part is not None and part is not ... for part in key)
         parts = [each for part in key for each in ([slice(None)] * skipped if part is ... else [part])]
         value = self
@@ -95,8 +96,8 @@ class Graph:
         with np.errstate(all="ignore"):
             return self.node(operator, inputs, function(*(getattr(given, "example", given) for given in inputs)))
 
-    def finish(self, outputs: dict[str, Value], free_axes: Sequence[str] = ()) -> onnx.GraphProto:
-        """`free_axes` names the inputs' leading axes; outputs share the first. Without it only ranks are declared."""
+    def finish(self, outputs: dict[str, Value], free_axes: Sequence[str] = (), shared: int = 1) -> onnx.GraphProto:
+        """`free_axes` names the inputs' leading axes; outputs have the first `shared`. Else only ranks are declared."""
 
         def declare(name: str, value: Value, free: Sequence[str]) -> onnx.ValueInfoProto:
             shape: list[Any] = [*free, *value.shape[len(free) :]] if free_axes else [None] * len(value.shape)
@@ -104,7 +105,7 @@ class Graph:
 
         nodes = self._nodes + [helper.make_node("Identity", [value.name], [name]) for name, value in outputs.items()]
         inputs = [declare(value.name, value, free_axes) for value in self.inputs]
-        declared = [declare(name, value, free_axes[:1]) for name, value in outputs.items()]
+        declared = [declare(name, value, free_axes[:shared]) for name, value in outputs.items()]
         return helper.make_graph(nodes, "pointnet", inputs, declared, self._constants)
 
     def __getattr__(self, name: str) -> Callable[..., Value]:
@@ -122,13 +123,46 @@ class Graph:
     def ones_like(self, value: Value) -> Value:
         return self.node("Expand", [1.0, self.node("Shape", [value], value.shape)], np.ones_like(value.example))
 
-    def concatenate(self, values: Sequence[Value], axis: int) -> Value:
+    def concatenate(self, values: Sequence[Any], axis: int) -> Value:
         return self.node(
             "Concat", values, np.concatenate([getattr(one, "example", one) for one in values], axis), axis=axis
         )
 
-    def reshape(self, value: Value, shape: Sequence[int]) -> Value:
-        return self.node("Reshape", [value, shape], value.example.reshape(shape))
+    def shape(self, value: Value) -> list[Value]:
+        """Each size as an int64 [1]."""
+        return [self.node("Shape", [value], [size], start=at, end=at + 1) for at, size in enumerate(value.shape)]
+
+    def reshape(self, value: Value, shape: Sequence[int | Value]) -> Value:
+        if not any(isinstance(size, Value) for size in shape):
+            return self.node("Reshape", [value, shape], value.example.reshape(shape))  # type: ignore[arg-type]
+        sizes = self.concatenate([size if isinstance(size, Value) else [size] for size in shape], 0)
+        return self.node("Reshape", [value, sizes], value.example.reshape(sizes.example))
+
+    def take(self, value: Value, indices: Value, axis: int) -> Value:
+        return self.node("Gather", [value, indices], value.example.take(indices.example, axis), axis=axis)
+
+    def cumsum(self, value: Value, axis: int) -> Value:
+        return self.node("CumSum", [value, axis], value.example.cumsum(axis, value.example.dtype))
+
+    def argsort(self, value: Value, axis: int) -> Value:
+        order = self.node("TopK", [value, self.shape(value)[axis]], value.example.argsort(axis), axis=axis, largest=0)
+        self._nodes[-1].output.insert(0, f"{order.name}_sorted")
+        return order
+
+    def segment_sum(self, value: Value, numbers: Value, count: Value) -> Value:
+        return self._scatter(value, numbers, 0.0, "add", np.add)
+
+    def segment_max(self, value: Value, numbers: Value, count: Value) -> Value:
+        return self._scatter(value, numbers, -1e30, "max", np.maximum)
+
+    def _scatter(self, value: Value, numbers: Value, start: float, reduction: str, combine: np.ufunc) -> Value:
+        """Into as many rows as `value` has."""
+        combine.at(example := np.full_like(value.example, start), numbers.example, value.example)
+        places = numbers[(..., *[None] * (len(value.shape) - 1))]
+        places = self.node("Expand", [places, self.node("Shape", [value], value.shape)], value.example)
+        return self.node(
+            "ScatterElements", [self.ones_like(value) * start, places, value], example, reduction=reduction
+        )
 
     def transpose(self, value: Value, axes: Sequence[int]) -> Value:
         order = [axis % len(axes) for axis in axes]

@@ -1,4 +1,4 @@
-"""The ONNX model: `points` float32 [batch, points, C] in, and the SavedModel's five outputs."""
+"""The ONNX model: `points` float32 [batch, points, C] in, and the SavedModel's outputs."""
 
 import json
 from collections.abc import Callable
@@ -27,14 +27,15 @@ def write(model: StoredModel, path: Path, quantized: Quantized) -> None:
         texts = np.array(words, object)
         outputs[name] = graph.node("Gather", [texts, outputs[head]], texts[outputs[head].example])
     order = sorted(outputs, key=lambda name: name == "global_feature")  # last, for callers who unpack them by place
+    free_axes = ["batch", *["num_points"] * (not model.input_shape[1])]
     proto = helper.make_model(
-        graph.finish({name: outputs[name] for name in order}, ["batch", *["num_points"] * (not model.input_shape[1])]),
+        graph.finish({name: outputs[name] for name in order}, free_axes, 1 + spec.labels_points),
         opset_imports=[helper.make_opsetid("", OPSET)],
         ir_version=IR_VERSION,
         producer_name="pointnet-tf",
         producer_version=__version__,
     )
-    described = ("class_names", "channels", "num_point", "up_axis", "normalize", "value_ranges")
+    described = ("class_names", "channels", "num_point", "up_axis", "normalize", "value_ranges", "codes", "categories")
     helper.set_model_props(proto, {name: json.dumps(getattr(spec, name)) for name in described})
     onnx.checker.check_model(proto)
     path.write_bytes(proto.SerializeToString())

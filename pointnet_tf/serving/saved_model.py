@@ -32,7 +32,7 @@ def write(model: StoredModel, path: Path, quantized: Quantized) -> None:
     def from_points(points: tf.Tensor) -> Outputs:
         with tf.device("/CPU:0"):  # a GPU may round float32 products, and the invariant features need them whole
             (features,) = runtime.run([network.features], {network.input: points})
-        if network.depends_on_maxima_alone and not model.input_shape[1]:
+        if network.depends_on_maxima_alone and not (model.input_shape[1] or model.spec.labels_points):
             features = kernels.pad_to_tiles(features, _POINT_MULTIPLE)[0]
         return from_features(features)
 

@@ -1,16 +1,12 @@
 """What a model's outputs mean. A task owns its targets, loss, metrics, output heads and prediction type.
 
-Training, scoring, prediction and the exports reach them only through `task_of`. A new task is a class with the methods
-of `Classify`, named in `TASKS`.
+Training, scoring, prediction and the exports reach them only through `task_of`.
 """
 
-from pointnet_tf.geometry.spec import ModelSpec, check_choice
+from pointnet_tf.geometry.spec import ModelSpec
 from pointnet_tf.tasks.classify import Classify
-
-TASKS = {"classify": Classify}
-Task = Classify
+from pointnet_tf.tasks.segment import Segment
 
 
-def task_of(spec: ModelSpec) -> Task:
-    check_choice("the model's task", spec.task, tuple(TASKS))
-    return TASKS[spec.task](spec.class_names)
+def task_of(spec: ModelSpec) -> Classify:
+    return (Segment if spec.labels_points else Classify)(spec)

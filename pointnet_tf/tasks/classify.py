@@ -1,18 +1,23 @@
 """Classification: one class for each cloud."""
 
 import dataclasses
-import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from pointnet_tf.data.shards import Dataset
-from pointnet_tf.errors import PointNetError
 from pointnet_tf.geometry import Array
-from pointnet_tf.geometry.spec import numbered_classes
+from pointnet_tf.geometry.spec import ModelSpec
 from pointnet_tf.tasks.scores import Scores
+
+
+class Objective(NamedTuple):
+    """How the loss in training differs from the plain cross-entropy. The flags of `train` describe each."""
+
+    label_smoothing: float = 0.0
+    class_weights: np.ndarray | None = None
+    iou_weight: float = 0.0
 
 
 class Ranked(NamedTuple):
@@ -48,61 +53,58 @@ class Prediction:
 class Classify:
     """`xp` is `keras.ops`, or an export's namespace of the same functions."""
 
-    class_names: Sequence[str]
+    spec: ModelSpec
+
+    @property
+    def class_names(self) -> Sequence[str]:
+        return self.spec.class_names
 
     @property
     def num_outputs(self) -> int:
         return len(self.class_names)
 
-    @property
-    def logits_shape(self) -> tuple[int | None, ...]:
-        """Without the batch axis."""
-        return (self.num_outputs,)
+    def split(self, clouds: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Stored clouds and their labels -> the model's input and its targets."""
+        return clouds, labels.astype(np.int32)
 
-    def targets(self, dataset: Dataset, split: str, by_number: bool) -> tuple[np.ndarray, Sequence[str]]:
-        """A split's labels in the model's numbering, and the names to report under.
-
-        Classes are matched by name, unless `by_number` or the shards or the model have no names.
-        """
-        ours, theirs, labels = self.class_names, dataset.class_names, dataset.labels(split)
-        numbered = numbered_classes(len(ours))
-        if theirs and not by_number and (ours != numbered or all(name.isdigit() for name in theirs)):
-            numbers = np.array([ours.index(name) if name in ours else -1 for name in theirs])
-            if unknown := [theirs[label] for label in np.unique(labels) if numbers[label] < 0]:
-                raise PointNetError(f"{dataset.path} has classes that the model does not: {', '.join(unknown)}")
-            return numbers[labels], ours
-        if labels.max() >= len(ours):
-            raise PointNetError(f"{dataset.path} has the label {labels.max()}, but the model has {len(ours)} classes")
-        if theirs:
-            return labels, (*theirs[: len(ours)], *numbered[len(theirs) :])
-        if not by_number and ours != numbered:
-            print(f"note: {dataset.path} has no shape_names.txt; its labels are taken as the model's", file=sys.stderr)
-        return labels, ours
-
-    def loss(self, logits: Array, targets: Array, xp: Any, label_smoothing: float = 0.0) -> Array:
+    def loss(self, logits: Array, targets: Array, xp: Any, objective: Objective = Objective()) -> Array:  # noqa: B008
         """[B, classes], [B] -> [B]: the cross-entropy."""
-        wanted = xp.one_hot(targets, self.num_outputs) * (1 - label_smoothing) + label_smoothing / self.num_outputs
-        return -xp.sum(wanted * xp.log_softmax(logits), axis=-1)
+        truth, smoothing = self._one_hot(targets, xp), objective.label_smoothing
+        losses = -xp.sum((truth * (1 - smoothing) + smoothing / self.num_outputs) * xp.log_softmax(logits), axis=-1)
+        weights = objective.class_weights
+        return losses * xp.sum(truth if weights is None else truth * weights, axis=-1)
+
+    def correct(self, logits: Array, targets: Array, xp: Any) -> Array:
+        """[B]: how much of each answer is right."""
+        return xp.cast(xp.equal(self.decide(logits, xp), targets), "float32")
+
+    def answers(self, logits: np.ndarray, targets: np.ndarray) -> np.ndarray:
+        """[B, *answer_shape]: what `scores` needs to know of each cloud."""
+        return self.decide(logits)
+
+    @property
+    def answer_shape(self) -> tuple[int, ...]:
+        return ()
+
+    def _one_hot(self, targets: Array, xp: Any) -> Array:
+        """All zeros for an unlabelled point."""
+        return xp.cast(xp.equal(targets[..., None], xp.arange(self.num_outputs)), "float32")
 
     def decide(self, logits: Array, xp: Any = np) -> Array:
         """Logits -> answers that can be compared with targets."""
         return xp.argmax(logits, axis=-1)
 
-    def scores(self, targets: np.ndarray, answers: np.ndarray, loss: float) -> Scores:
+    def scores(self, targets: np.ndarray, answers: np.ndarray, loss: float) -> Any:
         return Scores(targets, answers.astype(np.int64), loss, self.num_outputs)
 
-    def epoch_metrics(self, scores: Scores | None) -> dict[str, float | None]:
+    def epoch_metrics(self, scores: Any) -> dict[str, float | None]:
         """What a run records of each epoch's scores, which `--eval_every` may skip."""
         return {name: getattr(scores, name, None) for name in ("loss", "accuracy", "class_accuracy")}
 
     def heads(self, outputs: Mapping[str, Array], xp: Any) -> dict[str, Array]:
         """A network's outputs -> an export's numeric ones."""
-        return {
-            "logits": outputs["logits"],
-            "probabilities": xp.softmax(outputs["logits"]),
-            "class_id": xp.cast(self.decide(outputs["logits"], xp), "int64"),
-            "global_feature": outputs["global_feature"],
-        }
+        logits = outputs["logits"]
+        return {**outputs, "probabilities": xp.softmax(logits), "class_id": xp.cast(self.decide(logits, xp), "int64")}
 
     @property
     def text_heads(self) -> dict[str, tuple[str, Sequence[str]]]:

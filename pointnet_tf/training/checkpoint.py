@@ -17,7 +17,7 @@ class Progress:
     metrics: list[dict[str, Any]] = field(default_factory=list)
     steps: int = 0
     loss: float = 0.0
-    correct: int = 0
+    correct: float = 0
     seconds: float = 0.0
 
     @property

@@ -5,6 +5,7 @@ import sys
 import time
 from collections.abc import Callable
 from importlib import metadata
+from typing import Any
 
 import keras
 import numpy as np
@@ -21,7 +22,6 @@ from pointnet_tf.nn.batch_norm import AveragedStart, BatchNormDecay
 from pointnet_tf.original.logs import namespace_line, score_lines
 from pointnet_tf.prediction.loading import MODEL_FILE, from_keras, read_model
 from pointnet_tf.serving.checked import export
-from pointnet_tf.tasks.scores import Scores
 from pointnet_tf.training import schedules
 from pointnet_tf.training.checkpoint import Checkpoint, Progress
 from pointnet_tf.training.plan import Plan
@@ -54,7 +54,9 @@ class Trainer:
         settings = plan.settings
         assert settings.decay_step
         self.bn_decay = (
-            BatchNormDecay(settings.decay_step, plan.batches.size)
+            BatchNormDecay(
+                settings.decay_step * (2 if plan.spec.task == "parts" else 1), plan.batches.size
+            )  # as in the original
             if settings.bn_decay is None
             else AveragedStart(settings.bn_decay)
         )
@@ -62,7 +64,7 @@ class Trainer:
         with backend.isolated(settings.seed, settings.precision), strategy.scope():
             self.model = build(network, plan.spec, self.bn_decay, plan.given, plan.fixed_points)
             replicas.share_statistics(self.model, strategy.replicas)
-            self.step = Step(self.model, plan.spec, settings, strategy)
+            self.step = Step(self.model, plan.spec, settings, strategy, plan.class_counts)
         # Scores come from a float32 copy outside the strategy, as they do in `evaluate`.
         alone = settings.precision == "float32" and strategy.replicas == 1
         self.scored = self.model if alone else build(network, plan.spec, self.bn_decay, plan.given, plan.fixed_points)
@@ -126,9 +128,10 @@ class Trainer:
         libraries = {name: metadata.version(name) for name in ("keras", "numpy")}
         libraries[keras.backend.backend()] = sys.modules[keras.backend.backend()].__version__
         self.folder.write_config({**plan.config(), "versions": {"pointnet_tf": __version__, **libraries}})
+        shapes = "chunks of blocks" if plan.spec.task == "scenes" else "shapes"
         _note(
-            f"{len(plan.batches.indices)} training shapes in {len(plan.spec.class_names)} classes; "
-            f"each epoch is scored on {len(plan.eval_indices)} {plan.eval_split} shapes. The first step compiles."
+            f"{len(plan.batches.indices)} training {shapes} in {len(plan.spec.class_names)} classes; "
+            f"each epoch is scored on {len(plan.eval_indices)} {plan.eval_split} {shapes}. The first step compiles."
         )
 
     def _train_epoch(self, points: int, bar: tqdm) -> None:
@@ -172,12 +175,13 @@ class Trainer:
         self._save_model()
         _say(*lines if self.strategy.is_chief else lines[:-1])
 
-    def _score(self) -> Scores:
+    def _score(self) -> Any:
         """Each replica scores its own part of the shapes, so that every shape is scored once."""
         plan = self.plan
         self._update_scored()
         indices, protocol = plan.eval_indices, Protocol(num_point=plan.settings.points_in(self.progress.epoch))
-        labels, results = plan.eval_store.labels[indices], np.zeros((2, len(indices)))
+        labels, losses = plan.eval_store.labels[indices], np.zeros(len(indices))
+        answers = np.zeros((len(indices), *self.evaluator.task.answer_shape))
 
         def between_batches(_count: int) -> None:
             if self.strategy.workers == 1:  # workers can only agree to stop where they keep in step
@@ -186,13 +190,12 @@ class Trainer:
         def score(rows: slice) -> None:
             if len(labels[rows]):
                 own = self.evaluator.score(plan.eval_store, indices[rows], labels[rows], protocol, between_batches)
-                results[0, rows], results[1, rows] = own.predictions, own.loss
+                answers[rows], losses[rows] = own.predictions, own.loss
 
         self.strategy.divide(score, len(indices))
-        predictions, losses = self.strategy.total(results)
-        if not math.isfinite(loss := float(losses.mean())):
+        if not math.isfinite(loss := float(self.strategy.total(losses).mean())):
             raise self._diverged(f"the {plan.eval_split} loss is {loss}")
-        return self.evaluator.task.scores(labels, predictions, loss)
+        return self.evaluator.task.scores(labels, self.strategy.total(answers), loss)
 
     def _update_scored(self) -> None:
         if self.scored is not self.model:

@@ -7,7 +7,7 @@ from pathlib import Path
 import keras
 
 from pointnet_tf.errors import PointNetError
-from pointnet_tf.geometry.spec import MODELS
+from pointnet_tf.geometry.spec import NETWORKS_FOR
 from pointnet_tf.models import custom
 from pointnet_tf.models.build import OPTIONS, NetworkFunction, build, takes
 from pointnet_tf.nn.backend import isolated
@@ -27,7 +27,9 @@ def with_own_network(plan: Plan, network: NetworkFunction | None) -> Plan:
     if not (network or is_file or path.exists()):
         if name == plan.settings.init_from:
             raise PointNetError(f"{name} is gone, and this run takes its layers from there")
-        raise PointNetError(f"--model must be {' or '.join(MODELS)}, a .py file or a stored model; got {name!r}")
+        raise PointNetError(
+            f"--model must be {', '.join(NETWORKS_FOR[plan.spec.task])}, a .py file or a stored model; got {name!r}"
+        )
     network = network or (
         custom.network_in_file(path) if is_file else custom.network_of_model(read_model(path, plan.spec.channels))
     )

@@ -9,18 +9,21 @@ from typing import Any
 import numpy as np
 
 from pointnet_tf import geometry
-from pointnet_tf.data import orientation
+from pointnet_tf.data import classes, orientation
 from pointnet_tf.data.batches import Batches, hold_out
 from pointnet_tf.data.model_input import measure_ranges
 from pointnet_tf.data.names import MODELNET40
+from pointnet_tf.data.scene_store import SceneStore
 from pointnet_tf.data.shards import Dataset, open_dataset
 from pointnet_tf.data.store import CloudStore
 from pointnet_tf.errors import PointNetError
-from pointnet_tf.geometry.spec import MODELS, CloudSpec, ModelSpec, check_choice
+from pointnet_tf.geometry import blocks
+from pointnet_tf.geometry.spec import MODELS, NETWORKS_FOR, CloudSpec, ModelSpec, check_choice
 from pointnet_tf.graph.model import StoredModel
 from pointnet_tf.prediction.loading import BUNDLED, read_model
+from pointnet_tf.training.recipes import RECIPES, for_set
 from pointnet_tf.training.run_folder import RunFolder, differences
-from pointnet_tf.training.settings import RECIPES, Settings, for_set
+from pointnet_tf.training.settings import Settings
 from pointnet_tf.training.strategy import Strategy
 
 _INHERITED = ("model", "input_transform", "feature_transform", "activation", "rotation_invariant")  # by --init_from
@@ -40,6 +43,7 @@ class Plan:
     initial: StoredModel | None
     notes: list[str]  # choices that the user should know of
     given: Collection[str]  # the settings that the user chose
+    class_counts: np.ndarray  # of the training labels
     network: Callable[..., Any] | None = None  # a user's; see `own_network`
     network_digest: str | None = None
     fixed_points: int | None = None  # if that network takes only one number of points
@@ -83,9 +87,11 @@ def make_plan(
 ) -> Plan:
     """`given` holds the `Settings` that the user set, which override the recipe's."""
     check_choice("recipe", recipe, tuple(RECIPES))
-    asked, dataset = Settings(**given), open_dataset(data_dir)
+    asked = Settings(**given)
+    dataset = open_dataset(data_dir, test_area=asked.test_area)
+    task, whole_scenes = dataset.task, dataset.task == "scenes" and bool(dataset.spec)
     training, validation = hold_out(dataset.labels("train"), asked.val_fraction, asked.seed, dataset.groups("train"))
-    if len(training) < 2:
+    if len(training) < 2 and not whole_scenes:
         raise PointNetError(f"{data_dir}: training needs at least 2 shapes, and there is {len(training)}")
     resumed = (strategy or Strategy()).ask_chief(lambda: folder.resumed_config(recipe))  # only the chief has the folder
     recorded = resumed.get("settings", {})
@@ -94,44 +100,71 @@ def make_plan(
         kind = "a" if inherited["rotation_invariant"] else "not a"
         raise PointNetError(f"{asked.init_from} is {kind} rotation-invariant model, and a run from it must be the same")
 
+    if (model := (inherited | dict(given)).get("model")) in MODELS and model not in NETWORKS_FOR[task]:
+        raise PointNetError(
+            f"{data_dir} holds shards for the task {task}, and {model} is not for that; use {' or '.join(NETWORKS_FOR[task])}"
+        )
+
     clouds = _cloud_spec(dataset, asked, (inherited | dict(given)).get("rotation_invariant", False))
     channels = ",".join(geometry.parse_channels(asked.channels) if asked.channels else clouds.channels)
     fixed = {**inherited, **given, "channels": channels, "up_axis": clouds.up_axis}
-    from_data = {"normalize": clouds.normalize}
+    from_data: dict[str, Any] = {"normalize": clouds.normalize}
     if asked.normalize:
         fixed |= from_data
-    settings = for_set(recipe, fixed, len(training), recorded, from_data)
-    shard_up_axis = "y" if dataset.spec else clouds.up_axis
-    fields: dict[str, Any] = (
-        vars(clouds)
-        | settings.fields_of(ModelSpec)
-        | {"model": settings.model if settings.model in MODELS else "custom"}
-    )
-    spec = ModelSpec(dataset.names(), shard_up_axis=shard_up_axis, **fields)
+    if whole_scenes:  # whatever the recipe, as a rare class is otherwise never found
+        from_data["balance"] = 0.5
+    elif task != "classify":
+        from_data["num_point"] = min(
+            4096 if task == "scenes" else 2048, *(one.points for one in dataset.shards("train"))
+        )
+    settings = for_set(recipe, fixed, len(training), recorded, from_data, task)
+    fields: dict[str, Any] = vars(clouds) | settings.fields_of(ModelSpec) | classes.classes_to_learn(dataset)
+    fields |= {"model": settings.model if settings.model in MODELS else "custom"}
+    fields |= {
+        "shard_up_axis": "y" if dataset.spec else clouds.up_axis,
+        "stored_blocks": task == "scenes" and not dataset.spec,
+    }
+    spec = ModelSpec(**fields)
     spec = dataclasses.replace(spec, **(resumed["input"] if resumed else measure_ranges(dataset, spec)))
 
-    store = CloudStore(dataset, "train", spec, folder.path)
-    notes = [f"--{name} has no effect {reason}" for name, reason in settings.unused().items() if name in given]
-    if settings.rotation == "up" and (reason := _why_not_to_rotate(spec, store, training, recipe)):
-        settings = for_set(recipe, fixed, len(training), recorded, from_data | {"rotation": "none"})
-        notes.append(f"{reason}, {'so the shapes are not' if settings.rotation == 'none' else 'yet they are'} rotated")
     split = "train" if asked.val_fraction else "val" if "val" in dataset.splits else "test"
-    eval_store = store if split == "train" else CloudStore(dataset, split, spec, folder.path)
-    eval_indices = validation if split == "train" else np.arange(len(eval_store))
+    scored = validation if split == "train" else np.arange(len(dataset.labels(split)))
+    store: CloudStore
+    eval_store: CloudStore
+    if whole_scenes:
+        store = SceneStore(dataset, "train", spec, folder.path, training)
+        eval_store = SceneStore(dataset, split, spec, folder.path, scored)
+        training, scored = np.arange(len(store)), np.arange(len(eval_store))
+    else:
+        store = CloudStore(dataset, "train", spec, folder.path)
+        eval_store = store if split == "train" else CloudStore(dataset, split, spec, folder.path)
+    reason = _why_not_to_rotate(spec, store, training, recipe) if settings.rotation == "up" else None
+    settings = for_set(
+        recipe, fixed, len(training), recorded, from_data | ({"rotation": "none"} if reason else {}), task
+    )
+    notes = [f"--{name} has no effect {why}" for name, why in settings.unused().items() if name in given]
+    if reason:
+        notes.append(f"{reason}, {'so the shapes are not' if settings.rotation == 'none' else 'yet they are'} rotated")
+    if whole_scenes:
+        width = 2 * spec.typical_ranges["xyz"][1]
+        notes.append(
+            f"blocks are {width:.3g} wide, with a point for each cell of {width * blocks.CELL / blocks.BLOCK:.3g}"
+        )
     batches = Batches(store, training, min(settings.batch_size, len(training)), spec.channels, settings.seed)
-    eval_split = "test" if split == "test" else "validation"
+    counts = dict(zip(dataset.names(), dataset.class_counts("train"), strict=True))
     return Plan(
         recipe,
         settings,
         spec,
         data_dir.absolute(),
         batches,
-        eval_split,
+        "test" if split == "test" else "validation",
         eval_store,
-        eval_indices,
+        scored,
         initial,
         notes,
         set(given),
+        np.array([counts[name] for name in spec.class_names]),
     )
 
 
@@ -139,14 +172,20 @@ def _cloud_spec(dataset: Dataset, asked: Settings, invariant: bool) -> CloudSpec
     """How the model will read files: as `prepare` did or, for other people's shards, as the flags say."""
     channels = geometry.parse_channels(asked.channels) if asked.channels else dataset.all_channels()
     if not (prepared := dataset.spec):
-        known = bool(asked.up_axis) or dataset.class_names == MODELNET40  # y is otherwise only the usual axis
-        normalize, up_axis = asked.normalize or "sphere", asked.up_axis or "y"
+        scenes = dataset.task == "scenes"
+        known = bool(asked.up_axis) or scenes or dataset.class_names == MODELNET40  # y is otherwise only the usual axis
+        normalize, up_axis = (
+            "none" if scenes else asked.normalize or "sphere",
+            asked.up_axis or ("z" if scenes else "y"),
+        )
         return CloudSpec(channels=channels, columns=channels, normalize=normalize, up_axis=up_axis, format_axes=known)
     if asked.up_axis and prepared.up_axis not in (asked.up_axis, geometry.UNKNOWN_AXIS):
         raise PointNetError(
             f"{dataset.path} was prepared with --up_axis {prepared.up_axis}, not {asked.up_axis}; prepare it again"
         )
-    normalize = prepared.normalize if asked.normalize in (None, "none") else str(asked.normalize)  # none adds nothing
+    normalize = (
+        prepared.normalize if asked.normalize in (None, "none") or dataset.task == "scenes" else str(asked.normalize)
+    )  # none adds nothing
     return dataclasses.replace(
         prepared,
         channels=channels,
@@ -158,8 +197,11 @@ def _cloud_spec(dataset: Dataset, asked: Settings, invariant: bool) -> CloudSpec
 def _why_not_to_rotate(spec: ModelSpec, store: CloudStore, training: np.ndarray, recipe: str) -> str | None:
     if spec.up_axis == geometry.UNKNOWN_AXIS:
         return "the up axis is unknown"
-    if recipe == "paper":
+    if recipe == "paper" or spec.task == "scenes":
         return None
+    if spec.task == "parts":
+        aligned = orientation.parts_keep_their_place(store.read(training[:: -(-len(training) // 512)])[:, :256])
+        return "each part has its usual side in these shapes" if aligned else None
     labels = np.unique(store.labels[training])
     most = min(max(4096 // len(labels), 8), 64)
     by_class = (store.read(training[store.labels[training] == label][:most])[:, :128] for label in labels)

@@ -1,17 +1,19 @@
-"""Everything that decides what a run learns, and the named recipes."""
+"""Everything that decides what a run learns."""
 
 import dataclasses
 import math
 import typing
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
+
+import numpy as np
 
 from pointnet_tf import geometry
 from pointnet_tf.data.augment import ROTATIONS, Augmentation
 from pointnet_tf.errors import PointNetError
-from pointnet_tf.geometry.spec import ACTIVATIONS, MAX_NUM_POINT, check_choice
-from pointnet_tf.original import paper
+from pointnet_tf.geometry.spec import ACTIVATIONS, MAX_NUM_POINT, MODELS, check_choice
+from pointnet_tf.tasks.classify import Objective
 
 
 def _setting(default: Any, text: str, *, choices: Sequence[str] = (), low: float = 0, high: float = math.inf) -> Any:
@@ -24,8 +26,8 @@ class Settings:
 
     model: str = _setting(
         "pointnet_cls",
-        "pointnet_cls; pointnet_cls_basic, which has no T-Nets and one dropout; a .py file that defines "
-        "get_model(points, num_outputs); or a .keras file, for its layers without their weights.",
+        f"{', '.join(MODELS)}; a .py file that defines get_model(points, num_outputs); or a .keras file, for its layers "
+        "without their weights. Unless given: the original's network for the task of the shards.",
     )
     num_point: int = _setting(1024, "Points a shape: the first this many in the shards.", low=1, high=MAX_NUM_POINT)
     max_epoch: int = _setting(250, "Epochs in all. A higher number continues a finished run.", low=1)
@@ -45,6 +47,10 @@ class Settings:
     weight_decay: float = _setting(0.05, "Of --optimizer adamw, on the kernels.")
     transform_rate: float = _setting(1.0, "The T-Nets' last layers learn at this share of the rate.", high=1)
     label_smoothing: float = _setting(0.0, "The share of each training label spread over all classes.", high=1)
+    balance: float = _setting(
+        0.0, "Weigh each class by its frequency to the power of minus this. 1 makes all equal.", high=1
+    )
+    iou_weight: float = _setting(0.0, "For labelled points: add this times one minus a smooth IoU to the loss.")
     bn_decay: float | None = _setting(None, "A fixed decay for batch norm. Unless given: from 0.5 up to 0.99.", high=1)
     early_points: int = _setting(0, "Train and score on only this many points a shape at first. 0: on all of them.")
     late_share: float = _setting(0.1, "The share of the epochs, at the end, that --early_points leaves whole.", high=1)
@@ -94,6 +100,7 @@ class Settings:
     val_fraction: float = _setting(
         0.0, "Hold out this share of each class, and score it each epoch instead of the test split.", high=0.9
     )
+    test_area: int = _setting(6, "The area to hold out of the original's shards of rooms.", low=1)
     precision: str = _setting(
         "float32", "Of the layers' products.", choices=("float32", "mixed_bfloat16", "mixed_float16")
     )
@@ -129,6 +136,15 @@ class Settings:
     def augmentation(self) -> Augmentation:
         return Augmentation(**self.fields_of(Augmentation))
 
+    def objective(self, class_counts: np.ndarray | None) -> Objective:
+        """The class weights have a mean of 1 over the training labels."""
+        if not self.balance or class_counts is None:
+            return Objective(self.label_smoothing, None, self.iou_weight)
+        weights = np.maximum(class_counts, 1.0) ** -self.balance
+        return Objective(
+            self.label_smoothing, np.float32(weights / np.average(weights, weights=class_counts)), self.iou_weight
+        )
+
     def unused(self) -> dict[str, str]:
         """The settings that the others leave without effect, and why."""
         optimizer, cosine = f"with --optimizer {self.optimizer}", "with --schedule cosine"
@@ -162,63 +178,3 @@ class Settings:
     def _first_of_last(self, share: float) -> int:
         """The first epoch of the final `share` of training."""
         return self.max_epoch - math.ceil(round(self.max_epoch * share, 6))
-
-
-@dataclass(frozen=True)
-class Recipe:
-    """Settings that differ from the paper's. With `epochs`, the lengths follow the size of the set too."""
-
-    values: Mapping[str, Any]
-    epochs: int | None = None  # on a large set
-
-    def lengths(self, shapes: int, given_epochs: int | None) -> dict[str, Any]:
-        """A set of under 750 shapes gets more epochs, because each is few steps. Under 400 they grow no further.
-
-        The epochs on whole clouds are expensive, and mainly settle batch norm's statistics. About 2,000 shapes do that.
-        """
-        if not self.epochs:
-            return {}
-        epochs = given_epochs or self.epochs * 750 // min(max(shapes, 400), 750)
-        return {"max_epoch": epochs, "late_share": min(2000 / (shapes * epochs), 0.04)}
-
-
-_TUNED = {
-    "optimizer": "adamw",
-    "learning_rate": 0.002,
-    "schedule": "cosine",
-    "transform_rate": 0.02,
-    "label_smoothing": 0.2,
-    "bn_decay": 0.9,
-    "early_points": 128,
-    "keep_prob": 0.9,
-    "mirror": False,  # it would erase handedness
-    "scale": 1.0,  # and this proportions and size
-    "shift": 0.05,
-    "jitter": 0.0,
-}
-_FINAL_PHASE = {"finish_share": 0.3, "finish_points": 384, "finish_rotation": "quarter"}
-RECIPES = {"paper": Recipe({}), "fast": Recipe(_TUNED, epochs=64), "best": Recipe(_TUNED | _FINAL_PHASE, epochs=192)}
-# Random SO(3) rotation covers all four sign choices of the principal axes. T-Nets would triple the cost of a cloud
-# that is already aligned.
-_INVARIANT = {"rotation": "so3", "input_transform": False, "feature_transform": False}
-
-
-def for_set(
-    recipe: str,
-    given: Mapping[str, Any],
-    shapes: int,
-    started_with: Mapping[str, Any] | None = None,
-    from_data: Mapping[str, Any] | None = None,
-) -> Settings:
-    """The recipe for a training set of this many shapes, then what was decided `from_data`, then what was `given`.
-
-    A run that is under way keeps the first two as it `started_with` them, since releases tune the recipes.
-    """
-    values = {**RECIPES[recipe].values, **RECIPES[recipe].lengths(shapes, given.get("max_epoch")), **(from_data or {})}
-    if started_with:
-        values = {name: started_with[name] for name in values}
-    decay_step = max(1, round(paper.DECAY_STEP * shapes / paper.TRAINING_SHAPES))
-    invariant = _INVARIANT if given.get("rotation_invariant") else {}
-    if invariant or "rotation" in given or values.get("rotation") == "none":
-        values.pop("finish_rotation", None)
-    return Settings(**{"decay_step": decay_step, **values, **invariant, **given})

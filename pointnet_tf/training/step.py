@@ -37,10 +37,15 @@ class Step:
     """
 
     def __init__(
-        self, model: keras.Model, spec: ModelSpec, settings: Settings, strategy: Strategy | None = None
+        self,
+        model: keras.Model,
+        spec: ModelSpec,
+        settings: Settings,
+        strategy: Strategy | None = None,
+        class_counts: np.ndarray | None = None,
     ) -> None:
         self.describe, self.network = split_input(model, spec)
-        self.task, self.label_smoothing = task_of(spec), settings.label_smoothing
+        self.task, self.objective = task_of(spec), settings.objective(class_counts)
         self.optimizer = make_optimizer(settings, self.network.trainable_variables)
         self.optimizer.build(self.network.trainable_variables)
         self._rate: float | None = None
@@ -55,15 +60,15 @@ class Step:
 
     def __call__(
         self, clouds: np.ndarray, labels: np.ndarray, rate: float, count: int | None = None
-    ) -> tuple[float, int]:
+    ) -> tuple[float, float]:
         """Steps on the first `count` points of each cloud in this worker's share of a batch.
 
-        Returns the whole batch's loss, and how many of its clouds were classified correctly.
+        Returns the whole batch's loss, and how many of its answers are right.
         """
         if rate != self._rate:
             self.optimizer.learning_rate = self._rate = rate
-        loss, correct = np.asarray(self._run(clouds, labels, count))
-        return float(loss), int(correct)
+        loss, correct = np.asarray(self._run(*self.task.split(clouds, labels), count))
+        return float(loss), float(correct)
 
     def state(self) -> dict[str, np.ndarray]:
         """Weights, counters, dropout's random state and the optimiser's slots."""
@@ -81,9 +86,9 @@ class Step:
     def _outcome(self, logits: Array, targets: Array, penalties: list[Array]) -> Array:
         """[2]: this replica's part of the batch's mean loss, and how many of its answers are right."""
         count, logits = ops.convert_to_tensor(targets.shape[0], "float32"), ops.cast(logits, "float32")
-        loss = ops.mean(self.task.loss(logits, targets, ops, self.label_smoothing))
+        loss = ops.mean(self.task.loss(logits, targets, ops, self.objective))
         loss += sum(ops.cast(penalty, "float32") for penalty in penalties)
-        correct = ops.sum(ops.cast(ops.equal(self.task.decide(logits, ops), targets), "float32"))
+        correct = ops.sum(self.task.correct(logits, targets, ops))
         return ops.stack([loss * (count / replicas.summed(count)), correct])
 
     def _slow_down(self, before: Array, after: Array) -> Array:

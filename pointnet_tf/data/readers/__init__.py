@@ -37,7 +37,7 @@ _READERS = {
     ".bin": "lidar_bin.read",
 }
 SUFFIXES = tuple(_READERS)
-_OPTIONAL = (".e57", ".glb", ".mat")  # their libraries are in the extra `formats`
+_OPTIONAL = (".e57", ".glb")  # their libraries are in the extra `formats`
 
 
 def read(file: IO[bytes], name: str, layout: Layout) -> Scan:

@@ -1,5 +1,6 @@
 """Finds the cloud among the named arrays of an .npz, .h5 or .mat file."""
 
+import functools
 from collections.abc import Callable, Mapping
 
 import numpy as np
@@ -49,6 +50,7 @@ def from_bundle(
             raise PointNetError(f"its arrays {', '.join(apart['xyz'])} differ in length")
         scan = fields.from_named(axes)
     scan.fields = keys
+    scan.stored |= {key: functools.partial(load, key) for key in keys if key != main}
 
     for channel, width in (("rgb", 3), ("intensity", 1), ("normal", 3)):
         if whole.get(channel):

@@ -1,7 +1,7 @@
 """Finds the channels among a file's columns: by their names, or by the user's word where they have none."""
 
 import dataclasses
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
@@ -10,8 +10,9 @@ from pointnet_tf.data.readers import names
 from pointnet_tf.data.readers.scan import Scan
 from pointnet_tf.errors import PointNetError
 
-Layout = tuple[str, ...]  # channel names and "skip", in the order of a file's columns
+Layout = tuple[str, ...]  # channel names, "skip" and "label", in the order of a file's columns
 
+UNNAMED = "column "  # and its number from 1 is the name of a column that has none
 _NAME_THEM = "Rename them, or name all its columns of numbers, in order, with --channels (`skip` leaves one out)"
 _SPLAT_COLOURS = ("f_dc_0", "f_dc_1", "f_dc_2")
 _SPLAT_SCALE = 0.28209479  # the spherical harmonic of degree 0
@@ -32,7 +33,7 @@ def from_named(fields: Iterable[tuple[str, np.ndarray]], layout: Layout = ()) ->
             columns += parts
     found = names.locate(labels)
     if "xyz" not in found:
-        if not layout or layout_width(layout) != len(columns):
+        if not layout or layout_width(fitted(layout, len(columns))) != len(columns):
             raise unknown_names(stored)
         return dataclasses.replace(from_unnamed(columns, layout), fields=stored)
     channels = {name: [columns[index] for index in at] for name, at in found.items()}
@@ -46,7 +47,9 @@ def from_named(fields: Iterable[tuple[str, np.ndarray]], layout: Layout = ()) ->
         if not any(column.any() for column in channels.get("normal", ())):  # splats have normals of zero
             channels.pop("normal", None)
     axes = [labels[at] for at in found["xyz"]]
-    return Scan(channels, stored, degrees=names.in_degrees(axes), up_axis=names.up_axis(axes), units=names.units(axes))
+    scan = Scan(channels, stored, degrees=names.in_degrees(axes), up_axis=names.up_axis(axes), units=names.units(axes))
+    scan.stored = {name: column.view for name, column in zip(labels, columns, strict=True)}
+    return scan
 
 
 def parse_layout(columns: str | Sequence[str]) -> Layout:
@@ -57,19 +60,31 @@ def parse_layout(columns: str | Sequence[str]) -> Layout:
 
 
 def channels_of(layout: Layout) -> list[str]:
-    return [name for name in layout if name != "skip"]
+    return [name for name in layout if name not in ("skip", "label")]
 
 
 def layout_width(layout: Layout) -> int:
     return sum(geometry.CHANNEL_WIDTHS.get(name, 1) for name in layout)
 
 
+def label_column(layout: Layout) -> int:
+    return layout_width(layout[: layout.index("label")])
+
+
+def fitted(layout: Layout, width: int) -> Layout:
+    """Without its label, for a file that is one column short: a file to predict for need not have one."""
+    return tuple(name for name in layout if name != "label") if width == layout_width(layout) - 1 else layout
+
+
 def from_unnamed(columns: Sequence[np.ndarray], layout: Layout, usual: Sequence[Layout] = ()) -> Scan:
     """A scan from [N] columns without names. `usual` are the layouts that the file's format has by convention."""
-    total, layout = len(columns), layout or ("xyz",)
+    total, layout = len(columns), fitted(layout or ("xyz",), len(columns))
+    stored: dict[str, Callable[[], np.ndarray]] = {
+        f"{UNNAMED}{at + 1}": column.view for at, column in enumerate(columns)
+    }
     if total < 3:
         raise PointNetError(f"has {total} column(s) of numbers, and x, y and z need three")
-    if total not in (3, layout_width(layout)) and _counts_rows(columns):
+    if total not in (3, layout_width(layout)) and counts_rows(columns):
         columns = columns[1:]
     hint = ""
     if len(columns) != layout_width(layout):
@@ -87,11 +102,10 @@ def from_unnamed(columns: Sequence[np.ndarray], layout: Layout, usual: Sequence[
             layout = ("xyz",)
     remaining = iter(columns)
     channels = {name: [next(remaining) for _ in range(layout_width((name,)))] for name in layout}
-    channels.pop("skip", None)
-    return Scan(channels, [f"column {number + 1}" for number in range(total)], hint=hint)
+    return Scan({name: channels[name] for name in channels_of(layout)}, list(stored), hint=hint, stored=stored)
 
 
-def _counts_rows(columns: Sequence[np.ndarray]) -> bool:
+def counts_rows(columns: Sequence[np.ndarray]) -> bool:
     """Whether the first column is an index: whole numbers that go up by one, or never repeat beside fractions."""
     first = columns[0][:1000].astype(np.float64)
     if len(first) < 3 or (first % 1).any():

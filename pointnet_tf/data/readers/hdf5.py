@@ -1,8 +1,10 @@
 """HDF5 files that hold one cloud."""
 
+import functools
 from typing import IO
 
 import h5py
+import numpy as np
 
 from pointnet_tf.data.readers import bundles, fields
 from pointnet_tf.data.readers.scan import Scan, check_size, decoding
@@ -21,7 +23,14 @@ def read(file: IO[bytes], layout: fields.Layout) -> Scan:
         shapes = {
             key: (*item.shape, len(item.dtype)) if item.dtype.names else item.shape for key, item in found.items()
         }
-        return bundles.from_bundle(shapes, lambda key: found[key][...], layout)
+        scan = bundles.from_bundle(shapes, lambda key: found[key][...], layout)
+    scan.stored |= {key: functools.partial(_read_array, file, key) for key in scan.stored.keys() & found.keys()}
+    return scan
+
+
+def _read_array(file: IO[bytes], key: str) -> np.ndarray:
+    with decoding("an HDF5 file"), h5py.File(file, "r") as root:
+        return root[key][...]
 
 
 def datasets(root: h5py.File) -> dict[str, h5py.Dataset]:

@@ -1,5 +1,6 @@
 """LAS and LAZ, the survey formats."""
 
+import functools
 import struct
 from typing import IO
 
@@ -31,12 +32,14 @@ def read(file: IO[bytes], layout: fields.Layout) -> Scan:
             extras = [name for name in ("intensity", "red", "green", "blue") if name in stored]
             extras += [stored[at] for at in names.locate(stored).get("normal", ())]
             xyz, rest = Stack(), Stack(np.uint16 if extras[-1] in ("intensity", "blue") else np.float32)
-            flags = Stack(bool, 1)
+            flags = Stack(bool, 2)
             for chunk in reader.chunk_iterator(_CHUNK_BYTES // header.point_format.size):
                 xyz.add(np.stack([chunk.x, chunk.y, chunk.z], axis=1))
                 rest.add(np.stack([chunk[name] for name in extras], axis=1))
                 kind = np.array(chunk.classification)
-                flags.add(((kind == _LOW_NOISE) | (kind == _HIGH_NOISE) | np.array(chunk.withheld, bool))[:, None])
+                flags.add(
+                    np.stack([np.array(chunk.withheld, bool), (kind == _LOW_NOISE) | (kind == _HIGH_NOISE)], axis=1)
+                )
             if count := header.number_of_evlrs:
                 if header.start_of_first_evlr + count * _EXTENDED_HEADER_BYTES > size:
                     raise PointNetError("is cut short: the extended records after its points are missing")
@@ -45,9 +48,17 @@ def read(file: IO[bytes], layout: fields.Layout) -> Scan:
     if len(xyz) != header.point_count:
         raise cut_short(header.point_count, len(xyz), "points")
     scan = fields.from_named(zip(["x", "y", "z", *extras], [*xyz.array.T, *rest.array.T], strict=False))
-    scan.fields, scan.up_axis, scan.units, scan.flagged = stored, "z", units.per_axis(), flags.array[:, 0]
+    scan.fields, scan.up_axis, scan.units, (scan.flagged, scan.noise) = stored, "z", units.per_axis(), flags.array.T
+    scan.stored = {name: functools.partial(_read_field, file, name) for name in stored}
     scan.degrees = units.degrees and bool(np.abs(xyz.array[0, :2]).max() <= 360)
     return scan
+
+
+def _read_field(file: IO[bytes], name: str) -> np.ndarray:
+    file.seek(0)
+    with decoding("a LAS or LAZ file"), laspy.open(file, closefd=False, laz_backend=_BACKEND) as reader:
+        chunks = reader.chunk_iterator(_CHUNK_BYTES // reader.header.point_format.size)
+        return np.concatenate([np.array(chunk[name]) for chunk in chunks])
 
 
 def _check_offsets(file: IO[bytes], size: int) -> None:

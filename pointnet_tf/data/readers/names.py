@@ -49,6 +49,22 @@ _OTHER_QUANTITIES = {
     *("time", "timestamp", "t", "gpstime", "frame", "label", "class", "classification", "id", "index"),
     *("range", "distance", "depth", "azimuth", "theta", "phi", "ring", "rho", "radius", "az", "el"),
 }
+_LABELS = (
+    *("classification", "label", "labels", "class", "classes", "classid", "labelid", "semantic", "semanticlabel"),
+    *(
+        "semanticlabels",
+        "semanticid",
+        "semclass",
+        "sem",
+        "seg",
+        "segment",
+        "segmentation",
+        "part",
+        "parts",
+        "partid",
+        "pid",
+    ),
+)
 _KNOWN = _OTHER_QUANTITIES.union(*(group for groups in _NAMES.values() for group in groups)) - {"e", "n", "h", "i", "b"}
 
 FOOT, US_SURVEY_FOOT = 0.3048, 1200 / 3937
@@ -92,6 +108,14 @@ def locate(names: Sequence[str]) -> dict[str, list[int]]:
     first = {simplify(name): at for at, name in reversed(list(enumerate(names)))}
     found = {channel: next(filter(set(first).issuperset, groups), ()) for channel, groups in _NAMES.items()}
     return {channel: [first[name] for name in group] for channel, group in found.items() if group}
+
+
+def label_among(names: Sequence[str], wanted: str | None = None) -> str | None:
+    """The name of the field that holds a point's label: the one that is `wanted`, or one with a usual name."""
+    simple = {simplify(name.rpartition("/")[2]): name for name in reversed(names)}
+    if wanted:
+        return wanted if wanted in names else simple.get(simplify(wanted))
+    return next((simple[name] for name in _LABELS if name in simple), None)
 
 
 def count_known(names: Sequence[str]) -> int:

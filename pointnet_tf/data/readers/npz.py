@@ -19,7 +19,7 @@ def read(file: IO[bytes], layout: fields.Layout) -> Scan:
                 return arrays.read_header(member)[0] if members[key].filename.endswith(".npy") else ()
 
         def load(key: str) -> np.ndarray:
-            with archive.open(members[key]) as member:
+            with decoding("an .npz file"), zipfile.ZipFile(file) as again, again.open(members[key]) as member:
                 return arrays.load(member, members[key].file_size)
 
         return bundles.from_bundle({key: shape(key) for key in members}, load, layout)

@@ -17,7 +17,7 @@ _MOST_VALUES_A_POINT = 10_000
 def read(file: IO[bytes], layout: fields.Layout) -> Scan:
     header = binary.header(file, "DATA")
     with decoding("a PCD file"):
-        names, types, count, encoding = _parse_header(header)
+        names, types, count, encoding = parse_header(header)
     check_count(count)
     if count < 1:
         raise PointNetError("holds no points")
@@ -32,13 +32,13 @@ def read(file: IO[bytes], layout: fields.Layout) -> Scan:
         columns = [records[name] for name in records.dtype.names or ()]
     elif encoding == "binary_compressed":
         with decoding("a PCD file"):
-            columns = _decompress(file, types, count)
+            columns = decompress(file, types, count)
     else:
         raise PointNetError(f"its DATA is {encoding[:40]!r}; expected ascii, binary or binary_compressed")
     return fields.from_named(zip(names, columns, strict=True), layout)
 
 
-def _parse_header(header: list[str]) -> tuple[list[str], list[np.dtype], int, str]:
+def parse_header(header: list[str]) -> tuple[list[str], list[np.dtype], int, str]:
     """The fields' names and types, the number of points and the encoding. Older versions leave entries out."""
     entries = {words[0].upper(): words[1:] for line in header if (words := line.split(" # ")[0].split())}
     names, encoding = entries.get("FIELDS") or entries.get("COLUMNS"), entries["DATA"][0].lower()
@@ -60,7 +60,7 @@ def _parse_header(header: list[str]) -> tuple[list[str], list[np.dtype], int, st
     return names, types, int(entries["WIDTH"][0]) * int(entries.get("HEIGHT", ["1"])[0]), encoding
 
 
-def _decompress(file: IO[bytes], types: list[np.dtype], count: int) -> list[np.ndarray]:
+def decompress(file: IO[bytes], types: list[np.dtype], count: int) -> list[np.ndarray]:
     """A compressed file holds one field after another."""
     *starts, point_size = np.cumsum([0, *(dtype.itemsize for dtype in types)]).tolist()
     packed, unpacked = struct.unpack("<II", file.read(8))

@@ -45,7 +45,7 @@ class Values(NamedTuple):
 
 def read(file: IO[bytes], layout: fields.Layout) -> Scan:
     header = binary.header(file, "end_header")
-    is_text, elements = _parse_header(header)
+    is_text, elements = parse_header(header)
     while elements and (elements[-1].name not in ("vertex", "face", "tristrips") or not elements[-1].size):
         elements.pop()
     elements = [element for element in elements if element.size and element.properties]
@@ -53,7 +53,7 @@ def read(file: IO[bytes], layout: fields.Layout) -> Scan:
         with text.Lines(file, len(header)) as lines:
             found = {element.name: _read_text(lines, element) for element in elements}
     else:
-        found = {element.name: _read_binary(file, element) for element in elements}
+        found = {element.name: read_binary(file, element) for element in elements}
     if "vertex" not in found:
         raise PointNetError("holds no points")
     faces = polygons.Faces()
@@ -67,7 +67,7 @@ def read(file: IO[bytes], layout: fields.Layout) -> Scan:
     return faces.attach(fields.from_named(found["vertex"].columns, layout))
 
 
-def _parse_header(header: list[str]) -> tuple[bool, list[Element]]:
+def parse_header(header: list[str]) -> tuple[bool, list[Element]]:
     order = None
     elements: list[Element] = []
     for line_number, line in enumerate(header, 1):
@@ -129,7 +129,7 @@ def _read_text(lines: text.Lines, element: Element) -> Values:
     return Values(columns, np.concatenate(indices), np.concatenate(sizes))
 
 
-def _read_binary(file: IO[bytes], element: Element) -> Values:
+def read_binary(file: IO[bytes], element: Element) -> Values:
     what, start, available = f"{element.name} records", file.tell(), binary.remaining(file)
     least = sum(
         (known.dtype if known.count_dtype is None else known.count_dtype).itemsize for known in element.properties

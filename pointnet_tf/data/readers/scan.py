@@ -1,8 +1,8 @@
 """What every reader returns, and the limits on what is read."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -23,7 +23,9 @@ class Scan:
     hint: str = ""  # how to get at a channel that is not in `channels`
     up_axis: str | None = None  # where the format or the header defines one
     units: tuple[float, float, float] | None = None  # metres in one stored x, y and z, where the file states them
-    flagged: np.ndarray | None = None  # [N] booleans: the points that the file itself marks as withheld or noise
+    flagged: np.ndarray | None = None  # [N] booleans: the points that the file itself marks as withheld or invalid
+    noise: np.ndarray | None = None  # the same for LAS's classes of noise, whose codes a user's own labels may have
+    stored: dict[str, Callable[[], np.ndarray]] = field(default_factory=dict)  # reads any field, while the file is open
 
     def __post_init__(self) -> None:
         check_count(len(self))

@@ -1,5 +1,6 @@
 """Tables of points in text: XYZ, PTS, TXT, CSV and the like."""
 
+import functools
 import re
 from collections.abc import Iterator, Sequence
 from itertools import chain
@@ -27,7 +28,7 @@ def read(file: IO[bytes], layout: fields.Layout, usual: Sequence[fields.Layout] 
         header, used = style.names or [], style.numeric
         if "xyz" in (found := names.locate(header)):
             used = sorted({*found["xyz"], *(set(chain(*found.values())) & set(style.numeric))})
-        elif header and fields.layout_width(layout) != len(used):
+        elif header and fields.layout_width(fields.fitted(layout, len(used))) != len(used):
             raise fields.unknown_names(header)
         counts = [] if style.promised is None else [style.promised]
         blocks = chain([text.Block(head.first + style.start, head.lines[style.start :])], lines)
@@ -38,10 +39,25 @@ def read(file: IO[bytes], layout: fields.Layout, usual: Sequence[fields.Layout] 
         raise PointNetError(f"its count line says {sum(counts):,} points, and it holds {len(table):,}")
     if "xyz" in found:
         scan = fields.from_named(zip((header[column] for column in used), table.T, strict=True))
+        scan.stored = {name: functools.partial(_read_column, file, style, at) for at, name in enumerate(header) if name}
     else:
         scan = arrays.from_array(table, layout, usual)
     scan.fields = [name for name in header if name] or scan.fields
     return scan
+
+
+def data_rows(file: IO[bytes], style: dialect.Dialect) -> Iterator[tuple[int, str]]:
+    """Each point's line number and its row, from the start of a file that has been read."""
+    file.seek(0)
+    with text.Lines(file) as lines:
+        lines.take(style.start)
+        for block in lines:
+            yield from _rows(block, style, [] if style.promised is None else [0])
+
+
+def _read_column(file: IO[bytes], style: dialect.Dialect, at: int) -> np.ndarray:
+    """As text, which it may be."""
+    return np.array([cells.split(row, style.separator)[at] for _, row in data_rows(file, style)])
 
 
 def _parse(block: text.Block, style: dialect.Dialect, used: list[int], counts: list[int]) -> np.ndarray:

@@ -1,0 +1,85 @@
+"""The classes of a set of labelled points, from the codes and names that its files have."""
+
+import re
+from collections import Counter
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from pointnet_tf.data.names import S3DIS
+from pointnet_tf.data.sources import Entry
+from pointnet_tf.errors import PointNetError
+from pointnet_tf.geometry.spec import UNLABELLED
+
+
+class PointClasses(NamedTuple):
+    names: list[str]
+    codes: list[int]
+    categories: dict[str, list[int]]
+    numbers: list[np.ndarray]  # for each file, the class of each place in its vocabulary, and last that of no label
+
+
+def settle(
+    entries: Sequence[Entry], vocabularies: Sequence[list[str]], lines: list[str], ignored: Collection[str]
+) -> PointClasses:
+    """`lines` name the codes. Each category has classes of its own, as ShapeNetPart counts the parts of each from 1."""
+    words = {word for vocabulary in vocabularies for word in vocabulary}
+    if all(map(str.isdecimal, words)):
+        codes = {word: int(word) for word in words}
+        names = {str(code): name for code, name in _named_codes(lines, sorted(codes.values()), ignored).items()}
+    else:
+        order = [*(lines or S3DIS * words.issubset(S3DIS))]
+        order += sorted(words - set(order))
+        codes, names = {word: order.index(word) for word in words}, {}
+    kept = {word for word in words if {word, names.get(word), str(codes[word])}.isdisjoint(ignored)}
+    pairs = {
+        (entry.class_name, word)
+        for entry, found in zip(entries, vocabularies, strict=True)
+        for word in kept & set(found)
+    }
+    classes = sorted(pairs, key=lambda pair: (pair[0], codes[pair[1]]))
+    titles = [f"{category} {names.get(word, word)}".strip() for category, word in classes]
+    if len(classes) < 2:
+        raise PointNetError(f"the points have fewer than two classes: {titles}. Is --label_field the right one?")
+    if (commonest := Counter(titles).most_common(1)[0])[1] > 1:
+        raise PointNetError(f"each class needs its own name, but {commonest[0]!r} is the name of {commonest[1]} codes")
+    places = {pair: number for number, pair in enumerate(classes)}
+    categories = {
+        name: [at for at, pair in enumerate(classes) if pair[0] == name] for name in sorted(dict(classes)) if name
+    }
+    numbers = [
+        np.array([*(places.get((entry.class_name, word), UNLABELLED) for word in found), UNLABELLED], np.int16)
+        for entry, found in zip(entries, vocabularies, strict=True)
+    ]
+    return PointClasses(titles, [codes[word] for _, word in classes], categories, numbers)
+
+
+def with_every_class_in_training(entries: list[Entry], drawn: Sequence[bool], classes: PointClasses) -> list[Entry]:
+    """Moves a file whose split was `drawn` to the training side if it has a class that is otherwise never learnt."""
+    sides = [entry.split for entry in entries]
+    learnt = {UNLABELLED}.union(*(found for found, side in zip(classes.numbers, sides, strict=True) if side == "train"))
+    for at, found in enumerate(classes.numbers):
+        if unseen := set(found) - learnt:
+            if not drawn[at] or sides.count("test") == 1:
+                raise PointNetError(
+                    f"{entries[at].name} is in the {sides[at]} split, and has points of {classes.names[min(unseen)]}, which no "
+                    f"training file has. Put such a file in a train folder, or give --ignore_label {classes.codes[min(unseen)]}"
+                )
+            sides[at], learnt = "train", learnt | unseen
+    return [entry._replace(split=side) for entry, side in zip(entries, sides, strict=True)]
+
+
+def _named_codes(lines: list[str], codes: list[int], ignored: Collection[str]) -> dict[int, str]:
+    """Each line has a code and a name, in either order; or only a name, for the codes from 0, or else for those in use."""
+    for pattern in (r"(?P<code>\d+)[\s:=,;]+(?P<name>.*[^\s,;])[,;]*", r"(?P<name>.+?)\s*[:=,;\t]\s*(?P<code>\d+)"):
+        pairs = [pair for line in lines if (pair := re.fullmatch(pattern, line, re.ASCII))]
+        if len(pairs) >= max(len(lines) - 1, 1):  # one may be a header
+            return {int(pair["code"]): pair["name"] for pair in pairs}
+    used = [code for code in codes if str(code) not in ignored]
+    for choice in (range(len(lines)), codes, used):
+        if not lines or (len(choice) == len(lines) and set(used) <= set(choice)):
+            return dict(zip(choice, lines, strict=False))
+    raise PointNetError(
+        f"{len(lines)} class names do not fit the codes {codes}; write each line as a code and its name"
+    )

@@ -1,0 +1,92 @@
+"""A class for every stored point of a scan."""
+
+import functools
+import os
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+from tqdm import tqdm
+
+from pointnet_tf.data import samples
+from pointnet_tf.data.readers.scan import Scan
+from pointnet_tf.geometry import blocks, sampling
+from pointnet_tf.graph.activations import softmax
+from pointnet_tf.graph.model import StoredModel
+from pointnet_tf.tasks.segment import Labelling
+
+MOST_THREADS = 4  # each may hold a large file, or a window of one
+_WINDOW = 8  # blocks across
+_AT_ONCE = 2048  # points that go through the network together, whose values stay in the cache
+_MOST_NEAREST = 1 << 21  # of a scene's points, those that a dropped point may take its label from
+
+
+def label(
+    stored: StoredModel, scan: Scan, cloud: np.ndarray, sample: samples.Sample, with_probabilities: bool
+) -> Labelling:
+    """From the `cloud` that was made of a scan's `sample`. A point that is not in it takes the nearest one's answer."""
+    spec, answered = stored.spec, np.zeros(len(scan), bool)
+    class_ids = np.zeros(len(scan), np.int16)
+    probabilities = np.empty((len(scan), len(spec.class_names)), np.float32) if with_probabilities else None
+
+    def answer(rows: np.ndarray, chances: np.ndarray, places: np.ndarray) -> None:
+        answered[rows], class_ids[rows] = True, chances.argmax(axis=1)[places]
+        if probabilities is not None:
+            probabilities[rows] = chances[places]
+
+    if spec.task == "scenes":
+        for rows, chances, places in scene_probabilities(stored, cloud):
+            answer(sample.rows[rows], chances, places)
+        if not answered.all():
+            some = sampling.at_most(sample.rows, _MOST_NEAREST)
+            xyz = samples.coordinates(scan, some)
+            chances = (
+                np.eye(len(spec.class_names), dtype=np.float32)[class_ids[some]]
+                if probabilities is None
+                else probabilities[some]
+            )
+    else:
+        xyz, chances = sample.values["xyz"], softmax(np, stored.network(cloud[None])["logits"][0])
+    if not answered.all() and len(rows := np.flatnonzero(~answered & samples.sane_points(scan))):
+        from scipy.spatial import KDTree
+
+        answer(rows, chances, KDTree(xyz, balanced_tree=False).query(samples.coordinates(scan, rows))[1])
+    if len(rows := np.flatnonzero(~answered)):  # a point that has no place is of the commonest class
+        commonest = chances.argmax(axis=1) == np.bincount(chances.argmax(axis=1)).argmax()
+        answer(rows, chances[commonest].mean(axis=0, keepdims=True), np.zeros(len(rows), int))
+    return Labelling(class_ids, probabilities, spec.class_names, spec.codes or range(len(spec.class_names)))
+
+
+def scene_probabilities(stored: StoredModel, cloud: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+    """For each window of an [N, C] scene: its rows, the probabilities of its cells, and the cell of each row."""
+    scene = stored.spec.preprocess(cloud)
+    windows = list(blocks.windows(scene, _WINDOW, blocks.BLOCK / 2))
+    threads = min(os.cpu_count() or 1, MOST_THREADS, len(windows))
+    with (
+        threadpool_limits(1 if threads > 1 else None, "blas"),
+        ThreadPoolExecutor(threads) as pool,
+        tqdm(total=len(scene), unit=" points", unit_scale=True, leave=False, disable=None, delay=1) as bar,
+    ):
+        for found in pool.map(functools.partial(_window, stored, scene), windows):
+            bar.update(len(found[0]))
+            yield found
+
+
+def _window(
+    stored: StoredModel, scene: np.ndarray, window: tuple[np.ndarray, int]
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Two grids of blocks, half a block apart, each count most where a point is far from a side. So there are no seams."""
+    (rows, own), spec, network = window, stored.spec, stored.network
+    points, numbers = spec.thinned(scene[rows])
+    wanted = np.zeros(len(points), bool)
+    wanted[numbers[:own]] = True
+    total, rng = np.zeros((len(points), len(spec.class_names)), np.float32), np.random.default_rng(0)
+    is_one_block = own == len(scene) and points[:, :3:2].max() - points[:, :3:2].min() < blocks.BLOCK
+    for shift in (0.0, blocks.BLOCK / 2)[: 2 - is_one_block]:
+        chunks, chances = blocks.chunks(points, spec.num_point, shift, rng), np.zeros_like(total)
+        chunks, step = chunks[wanted[chunks].any(axis=1)], -(-_AT_ONCE // spec.num_point)
+        for some in np.split(chunks, range(step, len(chunks), step)):
+            chances[some] = network(spec.features(points[some]), start=network.features)["logits"]
+        total += softmax(np, chances) * blocks.centrality(points, shift)[:, None]
+    return rows[:own], total / total.sum(axis=1, keepdims=True), numbers[:own]

@@ -1,0 +1,184 @@
+"""A trained model that predicts on files and arrays. It runs on NumPy, so it starts without TensorFlow."""
+
+import dataclasses
+import os
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from pointnet_tf import geometry
+from pointnet_tf.data import writers
+from pointnet_tf.data.clouds import Source, layout_for, read_scan
+from pointnet_tf.data.readers.fields import parse_layout
+from pointnet_tf.data.readers.scan import Scan
+from pointnet_tf.data.samples import Sample, draw_sample, whole_sample
+from pointnet_tf.errors import PointNetError, naming
+from pointnet_tf.geometry.spec import ModelSpec, check_choice
+from pointnet_tf.graph.model import StoredModel
+from pointnet_tf.prediction import labelling
+from pointnet_tf.prediction.loading import BUNDLED, read_model
+from pointnet_tf.tasks import task_of
+from pointnet_tf.tasks.classify import Prediction
+from pointnet_tf.tasks.segment import Labelling
+
+Columns = str | Sequence[str] | None
+
+
+class Model:
+    """What `load` and `train` return."""
+
+    def __init__(self, stored: StoredModel) -> None:
+        self.stored, self.spec, self.class_names = stored, stored.spec, stored.spec.class_names
+
+    def read_sample(self, source: Source, channels: Columns = None) -> Sample:
+        """The points that the model takes from a source, as they are stored there."""
+        return self._sample(self._scan(source, channels))
+
+    def load_cloud(
+        self, source: Source, up_axis: str | None = None, channels: Columns = None, category: str | None = None
+    ) -> np.ndarray:
+        """A path or an [N, C] array -> float32 [num_point, C], or all of a scene: the input for this model's exports."""
+        self._check(up_axis, category)
+        with naming(source):
+            return self._cloud(self.read_sample(source, channels), up_axis, category)
+
+    def predict(
+        self,
+        clouds: Any,
+        top_k: int = 5,
+        up_axis: str | None = None,
+        channels: Columns = None,
+        category: str | None = None,
+    ) -> Any:
+        """A path or an [N, C] array -> a `Prediction`, or a `Labelling` of its points. A list, or [B, N, C] -> a list.
+
+        Clouds may have any size and offset, and objects any unit: they are cleaned and sampled as `prepare` does it.
+
+        Args:
+            top_k: How many classes `Prediction.top` has at most.
+            up_axis: The axis that points up in these clouds. Unless given: the format's own, or as in training.
+            channels: The columns of arrays and of files with no header. Unless given: as in the training data.
+            category: The kind of object, for a model that knows the parts of several.
+        """
+        single = _is_one_cloud(clouds)
+        results = []
+        for result in self.predict_each([clouds] if single else list(clouds), top_k, up_axis, channels, category):
+            if isinstance(result, PointNetError):
+                raise result
+            results.append(result)
+        return results[0] if single else results
+
+    def predict_each(
+        self,
+        sources: Sequence[Source],
+        top_k: int = 5,
+        up_axis: str | None = None,
+        channels: Columns = None,
+        category: str | None = None,
+        outputs: Sequence[Path | None] | None = None,
+    ) -> Iterator[Prediction | Labelling | PointNetError]:
+        """As `predict` on a list, but yields each answer when it is ready, and a bad source's error in its place.
+
+        With `outputs`, each file is written there with its labels, and their probabilities are not kept.
+        """
+        if top_k < 1:
+            raise PointNetError(f"top_k must be at least 1; got {top_k}")
+        self._check(up_axis, category)
+
+        def answer(source: Source, output: Path | None) -> Prediction | Labelling | PointNetError:
+            try:
+                with naming(source):
+                    sample = self._sample(scan := self._scan(source, channels))
+                    cloud = self._cloud(sample, up_axis, category)
+                    if not self.spec.labels_points:
+                        return task_of(self.spec).prediction(self.stored.network(cloud[None]), top_k)
+                    if self.spec.task == "scenes":
+                        sample.values.clear()  # to spare the memory
+                    found = labelling.label(self.stored, scan, cloud, sample, outputs is None)
+                    if output:
+                        layout = parse_layout(channels) if channels else self.spec.columns
+                        writers.write(Path(str(source)), output, scan, self.spec, layout, found.class_ids)
+                    return found
+            except PointNetError as error:
+                return error
+
+        places = outputs or [None] * len(sources)
+        if len(sources) < 2 or self.spec.task == "scenes":  # whose windows have the threads
+            yield from map(answer, sources, places)
+            return
+        # A core for each cloud is quicker than all cores for each product, as much of the work is not products.
+        with threadpool_limits(1, "blas"), ThreadPoolExecutor(min(os.cpu_count() or 1, labelling.MOST_THREADS)) as pool:
+            yield from pool.map(answer, sources, places)
+
+    def _scan(self, source: Source, channels: Columns) -> Scan:
+        layout = layout_for(
+            [name for name in self.spec.channels if name != "room"], channels or self.spec.columns or None
+        )
+        if not self.spec.labels_points:
+            return read_scan(source, layout)
+        # Any labels that the source has already must not matter, so not even its class of noise does.
+        return dataclasses.replace(
+            read_scan(source, layout + ("label",) * (bool(layout) and "label" not in layout)), noise=None
+        )
+
+    def _sample(self, scan: Scan) -> Sample:
+        if self.spec.task == "scenes":
+            return whole_sample(scan, self.spec.channels)
+        return draw_sample(scan, self.spec.num_point, self.spec.channels)
+
+    def _cloud(self, sample: Sample, up_axis: str | None, category: str | None) -> np.ndarray:
+        cloud = sample.to_cloud(self.spec, up_axis)
+        if not self.spec.categories:
+            return cloud
+        return np.insert(cloud, cloud.shape[1], list(self.spec.categories).index(str(category)), axis=1)
+
+    def _check(self, up_axis: str | None, category: str | None) -> None:
+        check_up_axis(self.spec, up_axis)
+        if self.spec.categories:
+            check_choice("--category", category, tuple(self.spec.categories))
+
+
+def check_up_axis(spec: ModelSpec, up_axis: str | None) -> None:
+    """Refuses an up axis of the user's files that the model cannot rotate to its own."""
+    if up_axis is not None:
+        check_choice("up_axis", up_axis, geometry.UP_AXES)
+        if spec.up_axis == geometry.UNKNOWN_AXIS and not spec.rotation_invariant:
+            raise PointNetError(
+                "the up axis of this model's training set is unknown, so it takes files in that set's own axes; "
+                "leave --up_axis out, or give it to `prepare` and train again"
+            )
+
+
+def load(
+    model_path: str | os.PathLike[str] = BUNDLED,
+    *,
+    model: str | os.PathLike[str] | None = None,
+    channels: str | Sequence[str] | None = None,
+) -> Model:
+    """Opens a run folder, a .keras file, a SavedModel or a TF1 checkpoint prefix; by default, the bundled model.
+
+    Args:
+        model: A .py file to run first, for layer classes that the model needs and does not store. Or the name of a
+            network of ours, which must be the model's.
+        channels: The input's columns, for a plain Keras model that takes more than xyz.
+    """
+    if is_file := str(model).endswith(".py"):
+        from pointnet_tf.models.custom import import_file
+
+        import_file(Path(str(model)).expanduser())
+    stored = read_model(model_path, channels)
+    if model and not is_file and model != stored.spec.model:
+        raise PointNetError(f"{model_path} is a {stored.spec.model}, but --model says {model}")
+    return Model(stored)
+
+
+def _is_one_cloud(clouds: Any) -> bool:
+    if isinstance(clouds, str | os.PathLike):
+        return True
+    if isinstance(clouds, list | tuple):  # of clouds, or of one cloud's points
+        return bool(clouds) and isinstance(clouds[0], list | tuple | np.ndarray) and np.ndim(clouds[0]) == 1
+    return not isinstance(clouds, Iterator) and np.ndim(clouds) != 3

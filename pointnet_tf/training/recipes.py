@@ -1,0 +1,89 @@
+"""The named recipes: for each task, the settings that differ from those of the original's classifier."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from pointnet_tf.geometry.spec import NETWORKS_FOR
+from pointnet_tf.original import paper
+from pointnet_tf.training.settings import Settings
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """Settings that differ from the paper's. With `epochs`, the lengths follow the size of the set too."""
+
+    values: Mapping[str, Any]
+    epochs: int | None = None  # on a large set
+
+    def lengths(self, shapes: int, given_epochs: int | None) -> dict[str, Any]:
+        """A set of under 750 shapes gets more epochs, because each is few steps. Under 400 they grow no further.
+
+        The epochs on whole clouds are expensive, and mainly settle batch norm's statistics. About 2,000 shapes do that.
+        """
+        if not self.epochs:
+            return {}
+        epochs = given_epochs or self.epochs * 750 // min(max(shapes, 400), 750)
+        return {"max_epoch": epochs, "late_share": min(2000 / (shapes * epochs), 0.04)}
+
+
+_TUNED = {
+    "optimizer": "adamw",
+    "learning_rate": 0.002,
+    "schedule": "cosine",
+    "transform_rate": 0.02,
+    "label_smoothing": 0.2,
+    "bn_decay": 0.9,
+    "early_points": 128,
+    "keep_prob": 0.9,
+    "mirror": False,  # it would erase handedness
+    "scale": 1.0,  # and this proportions and size
+    "shift": 0.05,
+    "jitter": 0.0,
+}
+_FINAL_PHASE = {"finish_share": 0.3, "finish_points": 384, "finish_rotation": "quarter"}
+RECIPES = {"paper": Recipe({}), "fast": Recipe(_TUNED, epochs=64), "best": Recipe(_TUNED | _FINAL_PHASE, epochs=192)}
+
+_ORIGINAL_POINTS = {"decay_rate": 0.5, "rotation": "none", "jitter": 0.0}
+_TUNED_POINTS = _TUNED | {"learning_rate": 0.004, "label_smoothing": 0.0, "eval_every": 8}
+_PARTS = _TUNED_POINTS | {"num_point": 2048, "early_points": 256, "scale": 1.2, "iou_weight": 1.0}
+_SCENES = _TUNED_POINTS | {"num_point": 256, "batch_size": 16, "early_points": 0, "scale": 1.15, "balance": 0.5}
+_BY_TASK = {
+    "classify": RECIPES,
+    "parts": {
+        "paper": Recipe(_ORIGINAL_POINTS | {"num_point": 2048, "max_epoch": 200, "keep_prob": 0.8}),
+        "fast": Recipe(_PARTS, epochs=64),
+        "best": Recipe(_PARTS, epochs=192),
+    },
+    "scenes": {
+        "paper": Recipe(_ORIGINAL_POINTS | {"num_point": 4096, "max_epoch": 50, "batch_size": 24}),
+        "fast": Recipe(_SCENES, epochs=64),
+        "best": Recipe(_SCENES, epochs=192),
+    },
+}
+# Random SO(3) rotation covers all four sign choices of the principal axes. T-Nets would triple the cost of a cloud
+# that is already aligned.
+_INVARIANT = {"rotation": "so3", "input_transform": False, "feature_transform": False}
+
+
+def for_set(
+    recipe: str,
+    given: Mapping[str, Any],
+    shapes: int,
+    started_with: Mapping[str, Any] | None = None,
+    from_data: Mapping[str, Any] | None = None,
+    task: str = "classify",
+) -> Settings:
+    """The recipe for a training set of this many shapes, then what was decided `from_data`, then what was `given`.
+
+    A run that is under way keeps the first two as it `started_with` them, since releases tune the recipes.
+    """
+    chosen = _BY_TASK[task][recipe]
+    values = {**chosen.values, **chosen.lengths(shapes, given.get("max_epoch")), **(from_data or {})}
+    if started_with:
+        values = {name: started_with[name] for name in values}
+    decay_step = max(1, round(paper.EPOCHS_A_DECAY[task] * shapes))
+    invariant = _INVARIANT if given.get("rotation_invariant") else {}
+    if invariant or "rotation" in given or values.get("rotation") == "none":
+        values.pop("finish_rotation", None)
+    return Settings(**{"model": NETWORKS_FOR[task][0], "decay_step": decay_step, **values, **invariant, **given})
