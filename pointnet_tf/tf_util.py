@@ -126,8 +126,15 @@ def conv_with_global(
     The values are those of tiling the global feature over the points and concatenating it, but that is never done.
     `inputs` may be a list of such tensors.
     """
-    options = {"activation_fn": activation_fn, "bn_decay": bn_decay, "is_training": is_training, "name": scope}
-    return layers.ConvWithGlobal(num_output_channels, bn=True, **options)([*keras.tree.flatten(inputs), global_feature])
+    layer = layers.ConvWithGlobal(
+        num_output_channels,
+        activation_fn=activation_fn,
+        bn=True,
+        bn_decay=bn_decay,
+        is_training=is_training,
+        name=scope,
+    )
+    return layer([*keras.tree.flatten(inputs), global_feature])
 
 
 def max_over_points(inputs: Array, scope: str | None = None) -> Array:

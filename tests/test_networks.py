@@ -48,7 +48,7 @@ def serve(path, points):
     else:
         loaded = tf.saved_model.load(str(path))
         outputs = {name: value.numpy() for name, value in loaded.signatures["serving_default"](points=points).items()}
-    return outputs | {"label": [label.decode() for label in outputs["label"]]}
+    return {name: [text.decode() for text in value] if name == "label" else value for name, value in outputs.items()}
 
 
 @pytest.fixture(scope="module", params=MODELS)

@@ -1,6 +1,6 @@
 """Times the product beside its peers, and writes the tables of docs/speed.md.
 
-    python -m utils.benchmark [training] [sizes] [growth] [inference]
+    python -m utils.benchmark [training] [sizes] [growth] [inference] [segmentation]
 
 It needs the extras `export` and `benchmark`, Linux, 16 GB of memory and an idle machine. Each contender lives in its
 own process, and they alternate, so that a slow moment of the machine falls on all of them.
@@ -31,7 +31,10 @@ OURS = "pointnet-tf"
 KEEP_MEMORY = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**36), "TF_CPU_ALLOCATOR_USE_BFC": "true"}
 TRAINING_SIZES = [(32, 256), (256, 256), (7, 777), (2, 16384)]
 INFERENCE_SIZES = [(32, 1024), (1, 1024), (256, 256), (7, 777), (1, 10240), (1, 16384)]
+SEGMENTATION_SIZES = {"pointnet_part_seg": (8, 2048), "pointnet_sem_seg": (8, 4096)}
 
+# Multiply-adds a point in a step of ours.
+SEGMENTATION_STEP = {"pointnet_part_seg": 6_860_000, "pointnet_sem_seg": 2_420_000}
 # Multiply-adds a point in the forward pass: the wide layers, and the rest. Each cloud's heads add to that.
 WIDE, NARROW, HEADS = 3 * 128 * 1024, 41_353, 3_027_200
 
@@ -61,10 +64,11 @@ class Timing:
 def _serve(name: str, folder: Path, pipe: Connection) -> None:
     """Answers each (size, repeats) with a call's median seconds, the peak memory, and the calls' part of that."""
     work = contenders.ALL[name](folder)
+    width = contenders.NETWORKS.get(name.rpartition(" ")[2], (3,))[0]
     before = peak_gigabytes(os.getpid())
     pipe.send(None)
     while request := pipe.recv():
-        clouds, seconds = np.random.default_rng(0).random((*request[0], 3), np.float32), []
+        clouds, seconds = np.random.default_rng(0).random((*request[0], width), np.float32), []
         for _ in range(request[1]):
             start = time.perf_counter()
             work(clouds)
@@ -196,8 +200,31 @@ def inference(folder: Path) -> None:
     report.publish("speed.md", "inference", report.table(header, rows))
 
 
+def segmentation(folder: Path) -> None:
+    rows = []
+    for network, size in SEGMENTATION_SIZES.items():
+        with started([name for name in contenders.SEGMENTATION if name.endswith(network)], folder) as pipes:
+            timings = race(pipes, size, rounds=3)
+        peak, ours = _peak(timings), timings[f"{OURS}, {network}"].median
+        cells = [f"{timing}; {timing.gigabytes:.1f} GB" for timing in timings.values()]
+        share = size[0] * size[1] * SEGMENTATION_STEP[network] / ours / peak
+        rows.append(
+            [f"`{network}`, {size[0]} x {size[1]:,}", *cells, f"{_best_peer(timings) / ours:.2f}", f"{share:.0%}"]
+        )
+        print(*rows[-1], file=sys.stderr)
+    header = [
+        "ms a step",
+        OURS,
+        "stock Keras, XLA",
+        "PyTorch, compiled",
+        "speed over the fastest peer",
+        "ours, of matrix peak",
+    ]
+    report.publish("speed.md", "segmentation", report.table(header, rows))
+
+
 def main() -> None:
-    parts = {part.__name__: part for part in (training, sizes, growth, inference)}
+    parts = {part.__name__: part for part in (training, sizes, growth, inference, segmentation)}
     os.environ.update(TF_CPP_MIN_LOG_LEVEL="3", CUDA_VISIBLE_DEVICES="-1")
     for name in sys.argv[1:] or parts:
         with tempfile.TemporaryDirectory() as folder:

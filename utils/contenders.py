@@ -38,11 +38,21 @@ def write_models(folder: Path) -> None:
         stock.export(folder / "stock.onnx", format="onnx", input_signature=signature, verbose=False)
 
 
+# For each of the original's networks: the values that a point has, its classes, and its settings.
+NETWORKS: dict[str, tuple[int, int, dict[str, Any]]] = {
+    "pointnet_cls": (3, 40, {}),
+    "pointnet_part_seg": (4, 50, {"categories": {str(number): range(50) for number in range(16)}}),
+    "pointnet_sem_seg": (9, 13, {"channels": "xyz,rgb,room"}),
+}
+
+
 def _labels(clouds: np.ndarray) -> np.ndarray:
-    return np.arange(len(clouds), dtype=np.int32) % 40
+    """For each cloud, or with more than xyz for each point."""
+    shape = clouds.shape[: 1 + (clouds.shape[2] > 3)]
+    return np.arange(np.prod(shape), dtype=np.int32).reshape(shape) % (40 if len(shape) == 1 else 13)
 
 
-def our_step(folder: Path, precision: str = "float32") -> Work:
+def our_step(folder: Path, precision: str = "float32", network: str = "pointnet_cls") -> Work:
     import keras
 
     from pointnet_tf import get_model
@@ -50,29 +60,36 @@ def our_step(folder: Path, precision: str = "float32") -> Work:
     from pointnet_tf.training.step import Step
 
     keras.config.set_dtype_policy(precision)
-    model = get_model()
-    step = Step(model, model.get_layer("preprocess").spec, Settings(precision=precision))
-    return lambda clouds: step(clouds, _labels(clouds), 0.001)
+    model = get_model(NETWORKS[network][1], model=network, **NETWORKS[network][2])
+    step = Step(model, spec := model.get_layer("preprocess").spec, Settings(precision=precision))
+    return lambda clouds: step(
+        np.dstack([clouds, _labels(clouds).astype("f")]) if spec.labels_points else clouds, _labels(clouds), 0.001
+    )
 
 
-def keras_step(folder: Path, ours: bool, jit: bool) -> Work:
+def keras_step(folder: Path, ours: bool, jit: bool, network: str = "pointnet_cls") -> Work:
     """The step that `fit` takes."""
     import keras
 
     from pointnet_tf import get_model
-    from utils.stock_pointnet import stock_pointnet
+    from utils import stock_pointnet as stock
 
-    model = get_model() if ours else stock_pointnet()
-    model.compile("adam", keras.losses.SparseCategoricalCrossentropy(from_logits=True), jit_compile=jit)
-    return lambda clouds: model.train_on_batch(clouds, _labels(clouds))
+    @functools.cache
+    def compiled(count: int | None) -> keras.Model:
+        make = {"pointnet_part_seg": stock.stock_part_seg, "pointnet_sem_seg": stock.stock_sem_seg}.get(network)
+        model = make(count) if make else get_model() if ours else stock.stock_pointnet()  # type: ignore[operator]
+        model.compile("adam", keras.losses.SparseCategoricalCrossentropy(from_logits=True), jit_compile=jit)
+        return model
+
+    return lambda clouds: compiled(clouds.shape[1]).train_on_batch(clouds, _labels(clouds))
 
 
-def torch_work(folder: Path, training: bool, compiled: bool) -> Work:
+def torch_work(folder: Path, training: bool, compiled: bool, network: str = "pointnet_cls") -> Work:
     import torch
 
-    from utils.torch_pointnet import TorchPointNet
+    from utils.torch_pointnet import TorchPartSeg, TorchPointNet, TorchSemSeg
 
-    model: Any = TorchPointNet().train(training)
+    model: Any = dict(zip(NETWORKS, (TorchPointNet, TorchPartSeg, TorchSemSeg), strict=True))[network]().train(training)
     optimizer = torch.optim.Adam(model.parameters(), fused=True)
     model = torch.compile(model, dynamic=False) if compiled else model
 
@@ -137,5 +154,10 @@ INFERENCE: dict[str, Callable[[Path], Work]] = {
     "ONNX Runtime, stock model": _with(onnx_runtime, name="stock.onnx"),
     "PyTorch inference, eager": _with(torch_work, training=False, compiled=False),
 }
+SEGMENTATION: dict[str, Callable[[Path], Work]] = {
+    f"{name}, {network}": _with(TRAINING[name], network=network)  # type: ignore[call-arg]
+    for network in ("pointnet_part_seg", "pointnet_sem_seg")
+    for name in ("pointnet-tf", "stock Keras, XLA", "PyTorch, compiled")
+}
 PEAK = "matrix peak"
-ALL = {**TRAINING, **INFERENCE, PEAK: matrix_product}
+ALL = {**TRAINING, **SEGMENTATION, **INFERENCE, PEAK: matrix_product}

@@ -1,6 +1,7 @@
 """`evaluate`: from a model and shards or arrays to scores."""
 
 import dataclasses
+import functools
 import os
 import sys
 import tempfile
@@ -63,92 +64,58 @@ def evaluate(
     if visu and not folder:
         raise PointNetError("visu needs a dump_dir to draw in")
     with environment(gpu), ExitStack() as held:
-        on_disk = isinstance(data_dir, str | os.PathLike)
-        dataset = open_dataset(Path(data_dir).expanduser(), ["test"], None) if on_disk else None  # type: ignore[arg-type]
-        names_of_columns = channels or (dataset.spec.channels if dataset and dataset.spec else None)
-        stored = (
-            model_path if isinstance(model_path, Model) else load(model_path, model=model, channels=names_of_columns)
-        ).stored
+        stored, data = _open(model_path, data_dir, model, channels, test_area)
         if num_point and stored.input_shape[1] not in (None, num_point):
             raise PointNetError(f"the model takes only {stored.input_shape[1]} points; got --num_point {num_point}")
-        spec = dataclasses.replace(stored.spec, num_point=num_point or stored.spec.num_point)
+        trained, spec = stored.spec, dataclasses.replace(stored.spec, num_point=num_point or stored.spec.num_point)
         protocol = dataclasses.replace(protocol, num_point=spec.num_point)
-        pair = None if dataset else labelled(data_dir)  # type: ignore[arg-type]
-        found = (
-            dataset.task
-            if dataset
-            else "classify"
-            if not has_point_labels(data_dir)
-            else spec.task
-            if spec.labels_points
-            else "parts"
-        )  # type: ignore[arg-type]
-        if found != spec.task:
-            raise PointNetError(
-                f"{data_dir if dataset else 'the data'} is for the task {found}, and the model is for {spec.task}"
-            )
-        if dataset and dataset.task == "scenes" and not dataset.spec:
-            dataset = open_dataset(dataset.path, ["test"], test_area or spec.test_area)
-        if pair and not spec.labels_points:
-            shards = Path(held.enter_context(tempfile.TemporaryDirectory()))
-            dataset = _as_shards(pair, dataclasses.replace(stored, spec=spec), channels, shards)
-        elif dataset and stored.takes_shards_as_stored:
+        if isinstance(data, Dataset) and stored.takes_shards_as_stored:
             spec = dataclasses.replace(spec, normalize="none")
-            dataset = dataclasses.replace(dataset, spec=dataset.spec and dataclasses.replace(dataset.spec, up_axis="y"))
-        trained, stored = stored, dataclasses.replace(stored, spec=spec)
+            data = dataclasses.replace(data, spec=data.spec and dataclasses.replace(data.spec, up_axis="y"))
+        stored = dataclasses.replace(stored, spec=spec)
+        if not isinstance(data, Dataset) and not spec.labels_points:
+            data = _as_shards(data, stored, channels, Path(held.enter_context(tempfile.TemporaryDirectory())))
 
         from pointnet_tf.evaluation import dump, points
 
         if folder:
             dump.check_folder(folder)
-        cases = [(name, level) for name, kind in CORRUPTIONS.items() for level in kind.levels if robustness]
         names: Sequence[str] = spec.class_names
-        if dataset:
-            _note_axes(dataset, spec, protocol)
-            numbers, names = classes.class_numbers(dataset, "test", spec, stored.takes_shards_as_stored)
-        sources = dataset.sources("test") if dataset else [f"clouds[{row}]" for row in range(len(pair[0]))]  # type: ignore[index]
+        if isinstance(data, Dataset):
+            _note_axes(data, spec, protocol)
+            numbers, names = classes.class_numbers(data, "test", spec, stored.takes_shards_as_stored)
+            sources, clouds = data.sources("test"), functools.partial(points.from_shards, stored, data)
+        else:
+            sources = [f"clouds[{row}]" for row in range(len(data[0]))]
+            clouds = functools.partial(points.from_arrays, Model(stored), data, channels)
 
-        def clouds(wanted: Sequence[int]) -> Iterator[points.Labelled]:
-            if dataset:
-                return points.from_shards(stored, dataset, wanted)
-            return points.from_arrays(Model(stored), *([part[row] for row in wanted] for part in pair or ()), channels)  # type: ignore[call-arg]
-
-        if dataset and not (spec.task == "scenes" and dataset.spec):
+        cases = [(name, level) for name, kind in CORRUPTIONS.items() for level in kind.levels if robustness]
+        comparison = None
+        if isinstance(data, Dataset) and not data.has_whole_scenes:
             scratch = folder or Path(tempfile.gettempdir())
-            store = held.enter_context(
-                closing(CloudStore(dataset, "test", spec, scratch, stored.takes_shards_as_stored))
-            )
+            store = held.enter_context(closing(CloudStore(data, "test", spec, scratch, stored.takes_shards_as_stored)))
             targets = store.labels if spec.labels_points else numbers[store.labels]
             scores, *damaged = _score(stored, spec, store, targets, protocol, cases)
+            if set(data.class_names or names) == set(MODELNET40):
+                comparison = Comparison(
+                    scores, versus_paper.differences(stored.path, trained, data, store.digest, protocol)
+                )
         elif robustness or (num_votes, rotation) != (1, "none"):
-            raise PointNetError(
-                "--num_votes, --rotation and --robustness need shards of shapes or blocks; these clouds are scored whole"
-            )
+            raise PointNetError("--num_votes, --rotation and --robustness need shards of shapes or of blocks")
         else:
             scores, damaged = points.score(stored, clouds(range(len(sources)))), []
 
-        described = {"model_path": str(stored.path if isinstance(model_path, Model) else model_path)}
-        described |= {"data_dir": str(data_dir) if on_disk else "arrays", "split": "test", "task": spec.task}
-        described |= {"num_votes": num_votes, "rotation": rotation, "seed": seed}  # type: ignore[dict-item]
-        described |= {"model": spec.model, "num_point": spec.num_point, "normalize": spec.normalize}  # type: ignore[dict-item]
+        described: dict[str, Any] = {"model_path": str(stored.path if isinstance(model_path, Model) else model_path)}
+        described |= {"data_dir": str(data_dir) if isinstance(data_dir, str | os.PathLike) else "arrays"}
+        described |= {"num_votes": num_votes, "rotation": rotation, "seed": seed, "split": "test"}
+        described |= {"model": spec.model, "num_point": spec.num_point, "normalize": spec.normalize}
         described |= {"miou": PROTOCOLS[spec.task]} if spec.labels_points else {}
-        comparison = None
-        if dataset and set(dataset.class_names or names) == set(MODELNET40):
-            comparison = Comparison(
-                scores, versus_paper.differences(stored.path, trained.spec, dataset, store.digest, protocol)
-            )
         accuracies = {case: one.accuracy for case, one in zip(cases, damaged, strict=True)}
         results = (dump.PointResults if spec.labels_points else dump.Results)(
             scores, names, described, accuracies, comparison
         )
-        flags = {
-            "batch_size": batch_size,
-            "dump_dir": str(dump_dir),
-            "gpu": gpu,
-            "robustness": robustness,
-            "visu": visu,
-        }
-        log = [namespace_line(described | flags), *results.report()]
+        flags = {"batch_size": batch_size, "dump_dir": str(dump_dir), "gpu": gpu, "robustness": robustness}
+        log = [namespace_line(described | flags | {"visu": visu}), *results.report()]
         if verbose:
             print("\n".join(log))
         if folder and isinstance(results, dump.PointResults):
@@ -157,6 +124,32 @@ def evaluate(
         elif folder:
             results.write(folder, log, (store, sources) if visu else None)
         return results.as_json()
+
+
+def _open(
+    model_path: str | os.PathLike[str] | Model,
+    data_dir: str | os.PathLike[str] | Labelled,
+    model: str | os.PathLike[str] | None,
+    channels: str | None,
+    test_area: int | None,
+) -> tuple[StoredModel, Dataset | Labelled]:
+    """The model and the test data, which must be for one task."""
+
+    def opened(columns: str | Sequence[str] | None) -> StoredModel:
+        return (model_path if isinstance(model_path, Model) else load(model_path, model=model, channels=columns)).stored
+
+    if not isinstance(data_dir, str | os.PathLike):
+        pair, stored = labelled(data_dir), opened(channels)
+        if has_point_labels(data_dir) != stored.spec.labels_points:
+            raise PointNetError(f"the model needs a label for each {'point' if stored.spec.labels_points else 'cloud'}")
+        return stored, pair
+    dataset = open_dataset(Path(data_dir).expanduser(), ["test"], None)
+    stored = opened(channels or (dataset.spec.channels if dataset.spec else None))
+    if dataset.task != stored.spec.task:
+        raise PointNetError(f"{data_dir} is for the task {dataset.task}, and the model is for {stored.spec.task}")
+    if dataset.task == "scenes" and not dataset.spec:
+        dataset = open_dataset(dataset.path, ["test"], test_area or stored.spec.test_area)
+    return stored, dataset
 
 
 def _score(

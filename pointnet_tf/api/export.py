@@ -82,7 +82,7 @@ def _training_clouds(model: Model, data: str | os.PathLike[str] | Labelled | Non
     folders = model.stored.path.parents[:3] if model.stored.path else ()  # a run's SavedModel has it two levels down
     data = data or next(filter(None, (RunFolder(folder).data_dir() for folder in folders[::2])), DEFAULT_DATA_DIR)
     dataset = open_dataset(Path(data).expanduser(), ["train"], spec.test_area)
-    if spec.task == "scenes" and dataset.spec:  # whole blocks, which the export itself describes
+    if dataset.has_whole_scenes:  # whole blocks, which the export itself describes
         plain = dataclasses.replace(spec, model="custom", num_point=max(spec.num_point, _BLOCK_POINTS))
         store: CloudStore = SceneStore(dataset, "train", plain, near, np.arange(len(dataset.labels("train"))))
     else:

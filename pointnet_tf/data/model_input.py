@@ -87,7 +87,7 @@ def measure_ranges(dataset: Dataset, spec: ModelSpec) -> dict[str, Ranges]:
 
 def _stored_blocks(dataset: Dataset, split: str, spec: ModelSpec) -> Iterator[np.ndarray]:
     columns = spec.columns if sorted(spec.columns) == sorted(spec.channels) else spec.channels
-    return dataset.blocks(split, None if spec.task == "scenes" and dataset.spec else spec.num_point, columns)
+    return dataset.blocks(split, None if dataset.has_whole_scenes else spec.num_point, columns)
 
 
 def _other_range(prepared: CloudSpec, spec: ModelSpec, channel: str) -> tuple[str, float, float] | None:

@@ -61,17 +61,18 @@ def with_every_class_in_training(entries: list[Entry], drawn: Sequence[bool], cl
     learnt = {UNLABELLED}.union(*(found for found, side in zip(classes.numbers, sides, strict=True) if side == "train"))
     for at, found in enumerate(classes.numbers):
         if unseen := set(found) - learnt:
+            name, code = classes.names[min(unseen)], classes.codes[min(unseen)]
             if not drawn[at] or sides.count("test") == 1:
                 raise PointNetError(
-                    f"{entries[at].name} is in the {sides[at]} split, and has points of {classes.names[min(unseen)]}, which no "
-                    f"training file has. Put such a file in a train folder, or give --ignore_label {classes.codes[min(unseen)]}"
+                    f"{entries[at].name} is in the {sides[at]} split, and has points of {name}, which no "
+                    f"training file has. Put such a file in a train folder, or give --ignore_label {code}"
                 )
             sides[at], learnt = "train", learnt | unseen
     return [entry._replace(split=side) for entry, side in zip(entries, sides, strict=True)]
 
 
 def _named_codes(lines: list[str], codes: list[int], ignored: Collection[str]) -> dict[int, str]:
-    """Each line has a code and a name, in either order; or only a name, for the codes from 0, or else for those in use."""
+    """Each line has a code and a name, in either order; or only a name, for the codes from 0 or those in use."""
     for pattern in (r"(?P<code>\d+)[\s:=,;]+(?P<name>.*[^\s,;])[,;]*", r"(?P<name>.+?)\s*[:=,;\t]\s*(?P<code>\d+)"):
         pairs = [pair for line in lines if (pair := re.fullmatch(pattern, line, re.ASCII))]
         if len(pairs) >= max(len(lines) - 1, 1):  # one may be a header

@@ -51,9 +51,8 @@ def with_labels(
         elif not field and len(columns) > max(3, fields.layout_width(layout) - ("label" in layout)):
             at = len(columns) - 1
         else:
-            raise PointNetError(
-                f"has no {f'field {field}' if field else 'label field'}; it has {', '.join(scan.fields[:40])}. {_ADVICE}"
-            )
+            missing = f"field {field}" if field else "label field"
+            raise PointNetError(f"has no {missing}; it has {', '.join(scan.fields[:40])}. {_ADVICE}")
     if columns:
         layout = layout if "label" in layout else _name_columns(columns, layout, at)
         named = fields.from_unnamed(columns, layout)
@@ -107,8 +106,8 @@ def _name_columns(columns: Sequence[np.ndarray], layout: fields.Layout, label_at
     starts = [fields.layout_width(layout[:end]) for end in range(len(layout) + 1)]
     if starts[-1] != len(others) or label_at not in (None, *starts):
         raise PointNetError(
-            f"has {len(columns)} columns without names, which do not fit {','.join(layout)} and a label. Name them all, "
-            "in order, with --channels (`label` is the label, and `skip` a column to leave out)"
+            f"has {len(columns)} columns without names, which do not fit {','.join(layout)} and a label. Name them "
+            "all, in order, with --channels (`label` is the label, and `skip` a column to leave out)"
         )
     return (
         layout if label_at is None else (*layout[: starts.index(label_at)], "label", *layout[starts.index(label_at) :])

@@ -78,7 +78,7 @@ def _label_files(names: list[str]) -> dict[tuple[PurePosixPath, str], str]:
 
 
 def _listed_splits(source: FolderOrZip, names: list[str]) -> dict[str, str]:
-    splits = {}
+    splits: dict[str, str] = {}
     for name in names:
         if found := _SPLIT_LIST.fullmatch(parts(name)[-1]):
             with naming(source.path(name)), decoding("a list of shapes"):

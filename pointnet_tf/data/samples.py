@@ -67,7 +67,7 @@ def draw_sample(scan: Scan, num_point: int, channels: Sequence[str], pool: int =
     else:
         rows, leading = clean_rows(scan, channels, max(num_point, EXAMINED))[0], None
         values = {name: sampling.gather(scan.channels[name], rows) for name in channels}
-        values |= {"label": labels[rows] for labels in scan.channels.get("label", ())}
+        values |= _labels(scan, rows)
         values["xyz"] = coordinates(scan, rows)
     chosen = sampling.even_order(values["xyz"], num_point, leading)
     return _sample(scan, {name: column[chosen] for name, column in values.items()}, rows, bool(surface))
@@ -97,7 +97,11 @@ def whole_sample(scan: Scan, channels: Sequence[str], fewest: int = 1) -> Sample
             )
     if "room" in channels and "room" not in values:
         values["room"] = values["xyz"] / np.maximum(values["xyz"].max(axis=0), 1e-9)
-    return _sample(scan, values | {"label": labels[rows] for labels in scan.channels.get("label", ())}, rows)
+    return _sample(scan, values | _labels(scan, rows), rows)
+
+
+def _labels(scan: Scan, rows: np.ndarray) -> dict[str, np.ndarray]:
+    return {"label": scan.channels["label"][0][rows]} if "label" in scan.channels else {}
 
 
 def _sample(scan: Scan, values: dict[str, np.ndarray], rows: np.ndarray, on_faces: bool = False) -> Sample:
@@ -204,8 +208,7 @@ def _surface_points(scan: Scan, channels: Sequence[str], count: int) -> tuple[di
     corners = {name: sampling.gather(scan.channels[name], drawn[0]) for name in stored}  # [count, 3, width]
     corners["xyz"] = coordinates(scan, drawn[0])
     points = {name: np.einsum("nk,nkc->nc", drawn[1], values) for name, values in corners.items()}
-    nearest_corners = drawn[0][np.arange(count), drawn[1].argmax(axis=1)]
-    points |= {"label": labels[nearest_corners] for labels in scan.channels.get("label", ())}
+    points |= _labels(scan, drawn[0][np.arange(count), drawn[1].argmax(axis=1)])  # of the nearest corner
     if "normal" in channels:
         points["normal"] = sampling.area_vectors(corners["xyz"])
     rows = sampling.distinct_rows(xyz, sampling.at_most(triangles, 2 * EXAMINED).ravel())

@@ -53,7 +53,8 @@ class SceneStore(CloudStore):
 
     def start_epoch(self, seed: list[int], augmentation: Augmentation) -> Augmentation:
         """Augments whole windows, before their points are described, so that nothing is left for the batches."""
-        rng, pieces, self._chunks = np.random.default_rng(seed), [], None
+        rng, self._chunks = np.random.default_rng(seed), None
+        pieces: list[np.ndarray] = []
         order = rng.permutation(self._windows)
         with joblib.Parallel(min(joblib.cpu_count(), _THREADS), prefer="threads") as pool:
             for some in np.split(order, range(_THREADS, len(order), _THREADS)):

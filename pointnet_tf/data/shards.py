@@ -64,6 +64,11 @@ class Dataset:
     def task(self) -> str:
         return next((shard.task for shards in self.splits.values() for shard in shards), "classify")
 
+    @property
+    def has_whole_scenes(self) -> bool:
+        """As `prepare` stores them. Other people's shards of scenes hold blocks."""
+        return self.task == "scenes" and bool(self.spec)
+
     def shards(self, split: str) -> list[Shard]:
         shards = [shard for shard in self.splits[split] if len(shard.labels)]
         if not shards:
@@ -270,6 +275,7 @@ def _opened(path: Path) -> Iterator[h5py.File]:
 
 def _check(path: Path, names: Sequence[str] | None, rows: np.ndarray | None = None) -> Shard:
     with _opened(path) as file:
+        key: str | None
         for key in ("data", "label", *["pid"] * ("pid" in file)):
             if not isinstance(file.get(key), h5py.Dataset):
                 raise PointNetError(f"{path}: expected an array `{key}`; it has {', '.join(map(str, file)) or 'none'}")
@@ -310,6 +316,7 @@ def _checked_labels(path: Path, labels: np.ndarray, names: Sequence[str] | None,
     for bad in np.argwhere(~((labels >= lowest) & (labels < count) & (labels == np.round(labels))))[:1]:
         reason = f", as {NAMES_FILE} has {count} names" if names else ""
         raise PointNetError(
-            f"{path}: shape {bad[0]} has label {labels[tuple(bad)]}; expected a whole number from 0 to {count - 1}{reason}"
+            f"{path}: shape {bad[0]} has label {labels[tuple(bad)]}; "
+            f"expected a whole number from 0 to {count - 1}{reason}"
         )
     return labels.astype(np.int64)

@@ -37,10 +37,9 @@ def from_shards(stored: StoredModel, dataset: Dataset, wanted: Sequence[int]) ->
         cloud = geometry.change_up_axis(cloud, spec.up_axis, stored.spec.up_axis, spec.channels).astype(np.float32)
         points, truth, each = cloud[:, :-1], cloud[:, -1].astype(int), np.arange(len(cloud))
         predicted, chances = np.empty_like(truth), np.empty(len(truth), np.float32)
-        whole = spec.task == "scenes" and dataset.spec
         for rows, found, places in (
             scene_probabilities(stored, points)
-            if whole
+            if dataset.has_whole_scenes
             else [(each, softmax(np, stored.network(points[None])["logits"][0]), each)]
         ):
             predicted[rows], chances[rows] = found.argmax(axis=1)[places], found[places, truth[rows]]
@@ -49,13 +48,12 @@ def from_shards(stored: StoredModel, dataset: Dataset, wanted: Sequence[int]) ->
         )
 
 
-def from_arrays(
-    model: Model, clouds: Sequence[Any], labels: Sequence[np.ndarray], channels: str | None
-) -> Iterator[Labelled]:
+def from_arrays(model: Model, pair: tuple[Any, Any], channels: str | None, wanted: Sequence[int]) -> Iterator[Labelled]:
     """Labels are the model's codes or names."""
     spec = model.spec
     numbers = {str(key): number for keys in (spec.class_names, spec.codes) for number, key in enumerate(keys)}
-    for row, (cloud, of_points) in enumerate(zip(clouds, labels, strict=True)):
+    for row in wanted:
+        cloud, of_points = pair[0][row], pair[1][row]
         found = model.predict(np.asarray(cloud), channels=channels)
         with naming(f"clouds[{row}]"):
             scan, vocabulary, _ = point_labels.with_labels(read_scan(cloud), (), None, of_points)

@@ -44,7 +44,7 @@ def windows(xyz: np.ndarray, blocks: int, margin: float = 0.0) -> Iterator[tuple
 
 
 def chunks(xyz: np.ndarray, num_point: int, shift: float, rng: np.random.Generator) -> np.ndarray:
-    """[chunks, num_point] rows, which cover the blocks of a grid that is moved by `shift`. The last of a block repeats some."""
+    """[chunks, num_point] rows, from the blocks of a grid that is moved by `shift`. A block's last repeats some."""
     dealt = []
     for rows in groups(cell_numbers(xyz[:, :3:2] + shift, BLOCK)):
         dealt.append(np.resize(rng.permutation(rows), (-(-len(rows) // num_point), num_point)))

@@ -82,7 +82,8 @@ def _whole(values: Array, xp: Any) -> Array:
 
 def _keys(place: Place, xp: Any) -> tuple[Array, list[Array]]:
     """An integer for each point's cell, and what a step to the next cell adds to it, along each axis but the first."""
-    keys, strides = _whole(place[0] + 0.5, xp), []
+    keys = _whole(place[0] + 0.5, xp)
+    strides: list[Array] = []
     for along in map(xp.floor, place[1:]):
         along = along - xp.min(along, axis=0)
         length = _whole(xp.max(along, axis=0) + 2, xp)

@@ -108,7 +108,7 @@ def _surroundings(around: Array, own: Array, reach: float, xp: Any) -> Array:
 
 
 def _heights(place: cells.Place, alone: Array, xp: Any) -> Iterator[Array]:
-    """How far each point is above the lowest near it and below the highest. Points that are `alone` count as neither."""
+    """How far each point is above the lowest near it and below the highest. A point that is `alone` is neither."""
     owners, x, y, z = place
     margin = 64 * alone
     columns, low, high, to_point = (

@@ -24,7 +24,7 @@ class Network:
     Attributes:
         input: The clouds, [B, N, C].
         example: One cloud, which is run as the layers are read. It gives their shapes, and shows that they fit.
-        outputs: `logits` and, unless they are for each point, `global_feature`, which is the last pooling over the points.
+        outputs: `logits` and, unless they are for each point, `global_feature`, the last pooling over the points.
         input_transform: The [B, 3, 3] matrices that the points are multiplied by, if there are any.
         without_rule: The layers that Keras itself runs. No layer is ever skipped.
     """

@@ -70,7 +70,7 @@ class MeanOverPoses(keras.Layer):
 
 @serializable
 class OwnParts(keras.Layer):
-    """Outside training, rules out the parts of other categories by adding `offsets` [categories, classes] to the logits."""
+    """Outside training, rules out the parts of other categories by adding `offsets` [categories, classes]."""
 
     def __init__(self, offsets: list[list[float]], **kwargs: Any) -> None:
         super().__init__(**kwargs)

@@ -76,7 +76,7 @@ def scene_probabilities(stored: StoredModel, cloud: np.ndarray) -> Iterator[tupl
 def _window(
     stored: StoredModel, scene: np.ndarray, window: tuple[np.ndarray, int]
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Two grids of blocks, half a block apart, each count most where a point is far from a side. So there are no seams."""
+    """Two grids of blocks, half a block apart, each count most far from their sides. So there are no seams."""
     (rows, own), spec, network = window, stored.spec, stored.network
     points, numbers = spec.thinned(scene[rows])
     wanted = np.zeros(len(points), bool)

@@ -41,7 +41,7 @@ class Model:
     def load_cloud(
         self, source: Source, up_axis: str | None = None, channels: Columns = None, category: str | None = None
     ) -> np.ndarray:
-        """A path or an [N, C] array -> float32 [num_point, C], or all of a scene: the input for this model's exports."""
+        """A path or an [N, C] array -> float32 [num_point, C], or all of a scene: the input for its exports."""
         self._check(up_axis, category)
         with naming(source):
             return self._cloud(self.read_sample(source, channels), up_axis, category)

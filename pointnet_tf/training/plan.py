@@ -89,7 +89,7 @@ def make_plan(
     check_choice("recipe", recipe, tuple(RECIPES))
     asked = Settings(**given)
     dataset = open_dataset(data_dir, test_area=asked.test_area)
-    task, whole_scenes = dataset.task, dataset.task == "scenes" and bool(dataset.spec)
+    task, whole_scenes = dataset.task, dataset.has_whole_scenes
     training, validation = hold_out(dataset.labels("train"), asked.val_fraction, asked.seed, dataset.groups("train"))
     if len(training) < 2 and not whole_scenes:
         raise PointNetError(f"{data_dir}: training needs at least 2 shapes, and there is {len(training)}")
@@ -102,7 +102,8 @@ def make_plan(
 
     if (model := (inherited | dict(given)).get("model")) in MODELS and model not in NETWORKS_FOR[task]:
         raise PointNetError(
-            f"{data_dir} holds shards for the task {task}, and {model} is not for that; use {' or '.join(NETWORKS_FOR[task])}"
+            f"{data_dir} holds shards for the task {task}, and {model} is not for that; "
+            f"use {' or '.join(NETWORKS_FOR[task])}"
         )
 
     clouds = _cloud_spec(dataset, asked, (inherited | dict(given)).get("rotation_invariant", False))

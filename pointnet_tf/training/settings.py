@@ -26,8 +26,8 @@ class Settings:
 
     model: str = _setting(
         "pointnet_cls",
-        f"{', '.join(MODELS)}; a .py file that defines get_model(points, num_outputs); or a .keras file, for its layers "
-        "without their weights. Unless given: the original's network for the task of the shards.",
+        f"{', '.join(MODELS)}; a .py file that defines get_model(points, num_outputs); or a .keras file, for its "
+        "layers without their weights. Unless given: the original's network for the task of the shards.",
     )
     num_point: int = _setting(1024, "Points a shape: the first this many in the shards.", low=1, high=MAX_NUM_POINT)
     max_epoch: int = _setting(250, "Epochs in all. A higher number continues a finished run.", low=1)
@@ -142,7 +142,9 @@ class Settings:
             return Objective(self.label_smoothing, None, self.iou_weight)
         weights = np.maximum(class_counts, 1.0) ** -self.balance
         return Objective(
-            self.label_smoothing, np.float32(weights / np.average(weights, weights=class_counts)), self.iou_weight
+            self.label_smoothing,
+            (weights / np.average(weights, weights=class_counts)).astype(np.float32),
+            self.iou_weight,
         )
 
     def unused(self) -> dict[str, str]:

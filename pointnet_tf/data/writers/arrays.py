@@ -28,7 +28,7 @@ def write_npz(source: Path, output: Path, labels: Labels) -> None:
             "holds pickled Python objects, which are never loaded; write a .labels file instead"
         ) from error
     with output.open("wb") as file:
-        np.savez(file, **arrays | _changed(arrays, labels))
+        np.savez(file, **arrays | _changed(arrays, labels))  # type: ignore[arg-type]
 
 
 def write_hdf5(source: Path, output: Path, labels: Labels) -> None:
@@ -43,7 +43,7 @@ def write_hdf5(source: Path, output: Path, labels: Labels) -> None:
 
 def _changed(arrays: Mapping[str, Any], labels: Labels) -> dict[str, np.ndarray]:
     """The one array that gets the labels: that of the file's own, that of its points, or a new one."""
-    if labels.field in arrays and (old := arrays[labels.field]).size == len(labels.class_ids):
+    if labels.field and labels.field in arrays and (old := arrays[labels.field]).size == len(labels.class_ids):
         values = np.array(labels.as_text(labels.names)) if old.dtype.kind in "US" else labels.as_type(old.dtype)
         return {labels.field: values.reshape(old.shape)}
     for key, array in arrays.items():
