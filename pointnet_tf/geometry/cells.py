@@ -62,7 +62,7 @@ def nearby_total(values: Array, place: Place, xp: Any = np) -> Array:
         shares = _matrix(np.stack(weights, 1).ravel(), _ranks(np.stack(corners, 1).ravel(), xp), len(corners))
         return shares @ (shares.T @ values)
     numbers, shares = _ranks(xp.concatenate(corners, axis=0), xp), xp.concatenate(weights, axis=0)[:, None]
-    sums = total(xp.tile(values, (len(corners), 1)) * shares, numbers, xp)
+    sums = total(xp.concatenate([values] * len(corners), axis=0) * shares, numbers, xp)  # LiteRT would lose a `tile`
     return xp.sum(xp.reshape(xp.take(sums, numbers, axis=0) * shares, (len(corners), -1, values.shape[-1])), axis=0)
 
 

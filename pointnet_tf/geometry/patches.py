@@ -32,7 +32,7 @@ def powers(xyz: Array, xp: Any) -> Array:
     return xp.concatenate([xp.ones_like(xyz[..., :1]), xyz, outer(xyz, xyz, xp)], axis=-1)
 
 
-def patch(means: Array, xyz: Array, reach: float, xp: Any, blur: float = 1e-3) -> Patch:
+def patch(means: Array, xyz: Array, reach: float, xp: Any, blur: float) -> Patch:
     """From the mean of the neighbours' `powers` around each point. `blur` is a variance that is added to each axis."""
     centre = means[..., 1:4]
     shape = (means[..., 4:POWERS] - outer(centre, centre, xp)) / reach**2 + blur * IDENTITY

@@ -18,6 +18,7 @@ from pointnet_tf.geometry.patches import POWERS, dot, outer, patch, powers, root
 _SCALES = (1, 2, 4, 8, 16)  # in cells: of the cubes whose points are summed
 _REACH = 1.5  # in such cubes: the grid over which they are neighbours
 _COLUMNS = (2, 4, 8, 16, 32, 64)  # in cells: the widths over which the ground and the top are found
+_FAR = 1024.0  # cells
 _UP = 4  # the place of yy in a matrix
 
 
@@ -50,11 +51,10 @@ def describe_cells(points: Array, channels: Sequence[str], xp: Any, middles: Arr
     values = [powers(exact[:, :3] - middles, xp), *shades, *(shade * shade for shade in shades)]
     sums = xp.concatenate([*values, points[:, :3], owners], axis=-1)
     heights, features, to_point = points[:, 1:2], [points], None
-    place = _place(sums, CELL, xp)
+    place = [owners[:, 0], *(points[:, axis] * (1 / CELL) for axis in range(3))]
 
     def at_points(values: Array) -> Array:
-        values = values.astype(np.float32) if xp is np else values
-        return values if to_point is None else xp.take(values, to_point, axis=0)
+        return _single(values, xp) if to_point is None else xp.take(_single(values, xp), to_point, axis=0)
 
     for scale in _SCALES:
         if scale > 1:
@@ -66,7 +66,7 @@ def describe_cells(points: Array, channels: Sequence[str], xp: Any, middles: Arr
         described = at_points(_surroundings(around, sums, reach, xp))
         features += [described[:, 1:], (heights - middles[:, 1:2] - described[:, :1]) * (1 / reach)]
         if scale == 4:
-            alone = xp.maximum(1 - 2 * at_points(around[:, :1]) / 3, 0.0)[:, 0]
+            alone = xp.maximum(xp.sign(1.2 - at_points(around[:, :1])), 0.0)[:, 0]
     return xp.concatenate([*features, *_heights(place, alone, xp)], axis=-1)
 
 
@@ -110,24 +110,28 @@ def _surroundings(around: Array, own: Array, reach: float, xp: Any) -> Array:
 def _heights(place: cells.Place, alone: Array, xp: Any) -> Iterator[Array]:
     """How far each point is above the lowest near it and below the highest. A point that is `alone` is neither."""
     owners, x, y, z = place
-    margin = 64 * alone
-    columns, low, high, to_point = (
-        xp.concatenate([part[:, None] for part in (owners, x, z)], axis=-1),
-        y + margin,
-        y - margin,
-        None,
-    )
+    columns, to_point = xp.concatenate([part[:, None] for part in (owners, x, z)], axis=-1), None
+    depth, top, counts = -y - _FAR * alone, y - _FAR * alone, 1 - alone
+
+    def grid(size: int) -> cells.Place:
+        return [columns[:, 0], columns[:, 1] * (1 / size), columns[:, 2] * (1 / size)]
+
     for size in _COLUMNS:
-        numbers = cells.number([columns[:, 0], columns[:, 1] * (1 / size), columns[:, 2] * (1 / size)], xp)
-        columns, low, high = (
-            cells.mean(columns, numbers, xp),
-            -cells.highest(-low, numbers, xp),
-            cells.highest(high, numbers, xp),
-        )
+        numbers = cells.number(grid(size), xp)
+        columns = cells.mean(columns, numbers, xp)
+        depth, top, counts = (cells.highest(values, numbers, xp) for values in (depth, top, counts))
         to_point = numbers if to_point is None else xp.take(numbers, to_point, axis=0)
-        ends = xp.concatenate([part[:, None] for part in (xp.ones_like(low), low, high)], axis=-1)
-        around = cells.nearby_total(ends, [columns[:, 0], columns[:, 1] * (1 / size), columns[:, 2] * (1 / size)], xp)
-        levels = xp.concatenate([low[:, None], around[:, 1:] / around[:, :1]], axis=-1)
-        above = y[:, None] - xp.take(levels, to_point, axis=0)
-        above = above.astype(np.float32) if xp is np else above
-        yield 0.5 * xp.sign(above) * xp.log(1 + xp.abs(above))
+        counts = xp.maximum(counts, 0.0)
+        low, high, weight = (
+            (_FAR * (counts - 1) - depth)[:, None],
+            (top + _FAR * (1 - counts))[:, None],
+            counts[:, None] + 1e-6,
+        )
+        around = cells.nearby_total(xp.concatenate([weight, weight * low, weight * high], axis=-1), grid(size), xp)
+        levels = xp.concatenate([low, around[:, 1:] / around[:, :1]], axis=-1)
+        above = y[:, None] - xp.take(_single(levels, xp), to_point, axis=0)
+        yield xp.sign(above) * xp.log(1 + xp.abs(above)) * 0.5
+
+
+def _single(values: Array, xp: Any) -> Array:
+    return values.astype(np.float32) if xp is np else values

@@ -27,12 +27,14 @@ class Surface(NamedTuple):
 def upright(clouds: Array, xp: Any, count: int | None) -> Array:
     """[B, N, C] -> [B, N, C + WIDTH], in the cloud's own axes. `count` keeps only the first so many points."""
     xyz = normalize(clouds[..., :3], "sphere", xp)
-    found = surface(xyz[:, :count], cells.evenly(xyz, SUPPORT, xp), RADII, xp, own_weight=0.1)
+    found = surface(xyz[:, :count], cells.evenly(xyz, SUPPORT, xp), RADII, xp, own_weight=0.1, blur=1e-2)
     matrices = [pick(matrix, UPPER, xp) for matrix in found.matrices]
     return xp.concatenate([clouds[:, :count], *found.vectors, *matrices, *found.scalars], axis=-1)
 
 
-def surface(xyz: Array, support: Array, radii: Sequence[float], xp: Any, own_weight: float = 0.0) -> Surface:
+def surface(
+    xyz: Array, support: Array, radii: Sequence[float], xp: Any, own_weight: float = 0.0, blur: float = 1e-3
+) -> Surface:
     """Around [B, N, 3] points, among the [B, M, 3] `support`, both in the unit sphere.
 
     A point that may not be in the support needs an `own_weight`, or its neighbourhood could be empty.
@@ -48,7 +50,7 @@ def surface(xyz: Array, support: Array, radii: Sequence[float], xp: Any, own_wei
         closeness = xp.maximum(1 - distances * (1 / reach**2), 0.0)
         sums = xp.matmul(closeness * closeness, powers(support, xp))
         sums = sums + own_weight * powers(xyz, xp) if own_weight else sums
-        offset, shape, normal, size, breadth, thickness = patch(sums / sums[..., :1], xyz, reach, xp)
+        offset, shape, normal, size, breadth, thickness = patch(sums / sums[..., :1], xyz, reach, xp, blur)
         found.vectors.append(3 * offset)
         found.matrices.extend([normal, shape])
         found.scalars.extend(

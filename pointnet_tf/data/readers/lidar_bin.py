@@ -25,7 +25,7 @@ _ADVICE = (
 
 
 def read_nuscenes(file: IO[bytes], layout: fields.Layout) -> Scan:
-    scan = read(file, layout if fields.layout_width(layout) > 4 else _NUSCENES)
+    scan = read(file, layout if fields.layout_width(layout) - ("label" in layout) > 4 else _NUSCENES)
     scan.up_axis = "z"
     return scan
 
@@ -39,6 +39,8 @@ def read(file: IO[bytes], layout: fields.Layout) -> Scan:
     if size % 44 == 4 and sample[0] == size // 44 > 0:
         return _read_rows(file, 4, _SCANOBJECTNN, "y")
     period = _period(sample) if len(sample) >= _FEW_VALUES else _short_period(sample, size, layout)
+    if "label" in layout and (fields.layout_width(layout) % period or size % (4 * fields.layout_width(layout))):
+        layout = fields.fitted(layout, fields.layout_width(layout) - 1)
     if layout in ((), ("xyz",)):
         layout = _plain_layout(sample, period, size, said_xyz=bool(layout))
     width = fields.layout_width(layout)
