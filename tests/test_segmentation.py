@@ -113,11 +113,7 @@ def test_a_run_on_scenes_resumes_exactly_and_can_be_fine_tuned(site, no_export, 
     whole = pn.train(site / "shards", tmp_path / "whole", **flags)
     pn.train(site / "shards", tmp_path / "halves", **flags | {"max_epoch": 1})
     resumed = pn.train(site / "shards", tmp_path / "halves", **flags)
-    assert all(
-        (a == b).all()
-        for name, arrays in whole.stored.weights.items()
-        for a, b in zip(arrays, resumed.stored.weights[name], strict=True)
-    )
+    np.testing.assert_equal(list(resumed.stored.weights.values()), list(whole.stored.weights.values()))
     pn.train(
         site / "shards", tmp_path / "tuned", recipe="fast", max_epoch=1, init_from=site / "log", learning_rate=1e-5
     )

@@ -29,7 +29,7 @@ GROUPS = {
     "Optimiser and schedule": "batch_size optimizer learning_rate momentum weight_decay schedule decay_step decay_rate "
     "transform_rate label_smoothing balance iou_weight bn_decay seed",
     "Points a shape": "num_point early_points late_share finish_share finish_points",
-    "Augmentation": "rotation finish_rotation mirror scale shift jitter point_dropout outliers",
+    "Augmentation": "rotation finish_rotation mirror scale shift jitter point_dropout outliers brightness",
     "Network": "input_transform feature_transform reg_weight input_reg_weight activation keep_prob",
     "Devices": "gpu distribute precision",
 }

@@ -23,6 +23,7 @@ class Augmentation:
     jitter: float = 0.0
     point_dropout: float = 0.0
     outliers: float = 0.0
+    brightness: float = 0.0
 
     def __call__(self, clouds: np.ndarray, channels: Sequence[str], rng: np.random.Generator) -> np.ndarray:
         """Returns a changed copy."""
@@ -49,6 +50,10 @@ class Augmentation:
         if self.jitter:
             noise = rng.standard_normal((batch, count, 3), np.float32)
             clouds[..., :3] += self.jitter * noise.clip(-JITTER_CLIP, JITTER_CLIP)
+        for name, span in geometry.columns(channels).items():
+            if self.brightness and name in ("rgb", "intensity"):
+                tint = rng.normal(0, 0.25, (batch, 1, span.stop - span.start))
+                clouds[..., span] *= np.exp(self.brightness * (rng.normal(0, 1, (batch, 1, 1)) + tint))
         return clouds
 
 

@@ -8,7 +8,9 @@ import numpy as np
 
 from pointnet_tf.geometry import blocks
 
-_PURITY = 0.99  # the share of the points that must have the commonest label of their cell
+_PURITY = (
+    0.985  # the share of a class's points that must agree with the rest of their cell, on average over the classes
+)
 _KEPT = 0.8  # cells are no finer than to leave this share of the points
 _SCENES, _POINTS = 16, 50_000  # that are looked at
 
@@ -26,14 +28,17 @@ def block_width(scenes: Iterable[np.ndarray], count: int, are_blocks: bool) -> f
     if are_blocks or not crops:
         return widest
 
+    sizes = np.bincount(labels := np.concatenate([crop[:, 3] for crop in crops]).astype(int))
+
     def fine_enough(width: float) -> bool:
-        agreeing = kept = 0
+        agreeing, kept = [], 0
         for crop in crops:
             numbers = blocks.cell_numbers(crop[:, :3], width * blocks.CELL / blocks.BLOCK).astype(np.int64)
-            pairs, sizes = np.unique_counts(numbers << 16 | crop[:, 3].astype(np.int64))
-            agreeing += np.maximum.reduceat(sizes, np.unique(pairs >> 16, return_index=True)[1]).sum()
+            _, pairs, alike = np.unique(numbers << 16 | crop[:, 3].astype(int), return_inverse=True, return_counts=True)
+            agreeing.append(0.5 + 0.5 * np.sign(2 * alike[pairs] - np.bincount(numbers)[numbers]))
             kept += numbers.max() + 1
-        return max(agreeing / _PURITY, kept / _KEPT) >= sum(map(len, crops))
+        by_class = np.bincount(labels, np.concatenate(agreeing))[sizes > 0] / sizes[sizes > 0]
+        return by_class.mean() >= _PURITY or kept >= _KEPT * len(labels)
 
     choices = (widest * 2 ** -np.arange(0.125, 16, 0.25)).tolist()
     return choices[min(bisect.bisect(choices, False, key=fine_enough), len(choices) - 1)]

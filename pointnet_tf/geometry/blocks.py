@@ -59,12 +59,11 @@ def centrality(xyz: np.ndarray, shift: float) -> np.ndarray:
 
 def on_the_ground(clouds: Array, xp: Any = np) -> Array:
     """Moves [B, N, C] blocks so that the middle of their ground is the origin. A few points below it do not matter."""
-    xyz = clouds[..., :3]
-    heights = xyz[..., 1:2]
+    x, heights, z = (clouds[..., axis] for axis in range(3))
     ground = xp.mean(heights, axis=1, keepdims=True)
     for _ in range(3):  # the mean of the points below the mean, and so on
         below = xp.minimum(xp.maximum((ground - heights) * (1 / CELL) + 1, 0.0), 1.0)
         ground = xp.sum(below * heights, axis=1, keepdims=True) / xp.sum(below, axis=1, keepdims=True)
-    middle = (xp.max(xyz, axis=1, keepdims=True) + xp.min(xyz, axis=1, keepdims=True)) / 2
-    origin = xp.concatenate([middle[..., :1], ground, middle[..., 2:]], axis=-1)
-    return xyz - origin if clouds.shape[-1] == 3 else xp.concatenate([xyz - origin, clouds[..., 3:]], axis=-1)
+    x, z = ((xp.max(along, axis=1, keepdims=True) + xp.min(along, axis=1, keepdims=True)) / 2 for along in (x, z))
+    places = np.eye(3, clouds.shape[-1], dtype=np.float32)
+    return clouds - (x * places[0] + ground * places[1] + z * places[2])[:, None]

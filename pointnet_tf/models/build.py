@@ -59,7 +59,7 @@ def build(
 ) -> keras.Model:
     """Puts the preparation of the input before the network. With `points`, the model takes only that many.
 
-    The network gets those of `bn_decay` and the `OPTIONS` that it has a parameter for. An option that is neither
+    The network gets those of `bn_decay`, `task` and the `OPTIONS` that it has a parameter for. An option that is neither
     `given` nor changed from the paper's is left to the function's own default. For parts of several
     categories, a `category` parameter gets the one-hot [B, categories].
     """
@@ -74,7 +74,11 @@ def build(
     if kinds := len(spec.categories):
         features, category = features[..., :-kinds], features[..., -kinds:]
         options["category"] = keras.ops.max(category, axis=1)
-    options = {name: value for name, value in (options | {"bn_decay": bn_decay}).items() if takes(network, name)}
+    options = {
+        name: value
+        for name, value in (options | {"bn_decay": bn_decay, "task": spec.task}).items()
+        if takes(network, name)
+    }
     classes = task_of(spec).num_outputs
     logits, shape = network(features, classes, **options), (points, classes) if spec.labels_points else (classes,)
     if not isinstance(logits, keras.KerasTensor) or tuple(logits.shape[1:]) != shape:
