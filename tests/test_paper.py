@@ -7,7 +7,8 @@ from conftest import ROOT, write_shards
 
 from pointnet_tf.cli import main
 from pointnet_tf.data.names import MODELNET40
-from pointnet_tf.data.shards import Dataset, Shard
+from pointnet_tf.data.shard_file import Shard
+from pointnet_tf.data.shards import Dataset
 from pointnet_tf.evaluation.protocol import Protocol
 from pointnet_tf.geometry.spec import CloudSpec, ModelSpec
 from pointnet_tf.tasks.scores import Scores

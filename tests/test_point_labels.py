@@ -25,7 +25,7 @@ CODES = np.array(SPEC.codes)[IDS]
 
 def read_labels(path, field=None, layout=()):
     with path.open("rb") as file:
-        scan, words, _ = point_labels.with_labels(readers.read(file, path.name, layout), layout, field, None)
+        scan, words, *_ = point_labels.with_labels(readers.read(file, path.name, layout), layout, field, None)
     return scan, np.array([*words, "none"])[scan.channels["label"][0]].tolist()
 
 
@@ -236,3 +236,48 @@ def test_bad_input_is_named_and_nothing_is_written(name, content, message, tmp_p
     with pytest.raises(PointNetError, match=message):
         pn.prepare(tmp_path / "set", tmp_path / "shards", task="scenes")
     assert not (tmp_path / "shards").exists()
+
+
+def test_only_labels_are_ever_replaced(tmp_path):
+    np.savetxt(tmp_path / "a.pts", table := np.column_stack([XYZ, RGB[:, 0]]), "%g")  # an intensity, where labels were
+    assert (
+        np.loadtxt(relabel(tmp_path / "a.pts", tmp_path / "b.pts", layout=("xyz", "label"))) == np.c_[table, CODES]
+    ).all()
+    np.savetxt(tmp_path / "a.xyz", np.hstack([XYZ, RGB]), "%g")
+    relabel(tmp_path / "a.xyz", tmp_path / "b.xyz", layout=("xyz", "label", "rgb"))
+    assert (np.loadtxt(tmp_path / "b.xyz") == np.c_[XYZ, CODES, RGB]).all()
+    np.savez(tmp_path / "a.npz", features=np.ones((40, 8)), points=np.c_[XYZ, IDS], label=3)
+    after = np.load(relabel(tmp_path / "a.npz", tmp_path / "b.npz", layout=("xyz", "label")))
+    assert (after["features"] == 1).all() and after["label"] == 3 and (after["points"][:, 3] == CODES).all()
+
+
+def test_a_field_that_was_given_by_its_index_is_the_one_written(tmp_path):
+    (tmp_path / "set").mkdir()
+    for number in range(2):
+        np.savetxt(
+            tmp_path / f"set/{number}.csv", np.c_[XYZ + number, CODES, IDS * 0], "%g", ",", header="x,y,z,truth,class"
+        )
+    spec = ModelSpec(
+        tuple("abc"), **vars(pn.prepare(tmp_path / "set", tmp_path / "shards", task="scenes", label_field=3).spec)
+    )
+    after = np.loadtxt(relabel(tmp_path / "set/0.csv", tmp_path / "b.csv", IDS[::-1], spec=spec), delimiter=",")
+    assert (after[:, 3:] == np.c_[CODES[::-1], IDS * 0]).all()
+
+
+def test_words_in_a_table_without_a_header(tmp_path):
+    (tmp_path / "a.txt").write_text("1 2 3 tree\n4 5 7 tree\n7 9 9 roof\n")
+    assert read_labels(tmp_path / "a.txt")[1] == ["tree", "tree", "roof"]
+    assert read_labels(relabel(tmp_path / "a.txt", tmp_path / "b.txt", np.array([0, 2, 0])))[1] == [
+        "low",
+        "very high",
+        "low",
+    ]
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_drawn_split_trains_on_every_class_and_no_channel_gives_the_label_away(seed, tmp_path):
+    clouds = [np.c_[XYZ + number, np.where(IDS, CODES, 30 + (number == 2))] for number in range(4)]
+    labels = [np.where(IDS == 1, "unknown", cloud[:, 3].astype(int)) for cloud in clouds]
+    clouds = [np.tile(cloud, (2, 1)) for cloud in clouds]
+    report = pn.prepare((clouds, np.tile(labels, 2)), tmp_path, task="scenes", seed=seed, ignore_label="unknown")
+    assert report.spec.codes == (30, 31) and report.points["train", 1] and report.spec.channels == ("xyz",)

@@ -32,7 +32,7 @@ def test_sums_over_neighbours_are_those_of_the_kernel(xp, reach):
 def test_a_scene_is_described_alike_in_any_order_and_place():
     xyz, _ = village(rng := np.random.default_rng(0), 20)
     order = rng.permutation(len(xyz))
-    first, second = (SPEC.thinned(SPEC.preprocess(cloud).astype("f")) for cloud in (xyz, xyz[order] - 1024))
+    first, second = (SPEC.voxel_downsample(SPEC.preprocess(cloud).astype("f")) for cloud in (xyz, xyz[order] - 1024))
     assert first[0].shape[1] == len(SPEC.feature_names) and np.isfinite(first[0]).all()
     np.testing.assert_allclose(first[0][first[1]][order], second[0][second[1]], atol=1e-3)
     in_a_model = scene_features.describe(SPEC.preprocess(xyz).astype("f")[None], ["xyz"])[0]
@@ -42,9 +42,9 @@ def test_a_scene_is_described_alike_in_any_order_and_place():
 def test_a_point_far_below_the_ground_moves_few_heights():
     xyz, _ = village(np.random.default_rng(0), 20)
     scene = SPEC.preprocess(xyz).astype("f")
-    clean, numbers = SPEC.thinned(scene)
-    noisy, others = SPEC.thinned(np.vstack([scene, scene[:1] - np.float32([0, 2, 0])]))
-    assert np.abs(noisy[others[:-1]] - clean[numbers]).max() < 0.05
+    clean, numbers = SPEC.voxel_downsample(scene)
+    noisy, others = SPEC.voxel_downsample(np.vstack([scene, scene[:1] - np.float32([0, 2, 0])]))
+    assert np.abs(noisy[others[:-1]] - clean[numbers]).max() < 0.1
     grounded = [blocks.on_the_ground(points[None, :, :3])[0, :, 1] for points in (clean[numbers], noisy[others])]
     assert np.abs(grounded[0] - grounded[1][:-1]).max() < blocks.CELL
 

@@ -19,7 +19,7 @@ from pointnet_tf import PointNetError
 from pointnet_tf.cli import main
 from pointnet_tf.geometry.spec import ModelSpec
 from pointnet_tf.prediction import labelling
-from pointnet_tf.tasks.point_scores import PointScores, tally
+from pointnet_tf.tasks.point_scores import PointScores, iou_counts
 
 QUICK = {"recipe": "fast", "model": own_network, "max_epoch": 2}
 
@@ -183,7 +183,7 @@ def test_arrays_with_names_for_points(no_export, tmp_path):
 
 def test_the_two_protocols():
     pairs = [([0, 0, 1, 1, -1], [0, 1, 1, 1, 2]), ([3, 3, 3, 3], [3, 3, 3, 4])]
-    tallies = np.array([tally(np.array(truth), np.array(found), 5) for truth, found in pairs])
+    tallies = np.array([iou_counts(np.array(truth), np.array(found), 5) for truth, found in pairs])
     parts = ModelSpec(tuple("abcde"), task="parts", categories={"first": [0, 1, 2], "second": [3, 4]})
     assert PointScores(tallies, 0, parts).miou == pytest.approx(((1 / 2 + 2 / 3 + 1) / 3 + (3 / 4 + 0) / 2) / 2)
     scenes = PointScores(tallies, 0, ModelSpec(tuple("abcde"), task="scenes"))

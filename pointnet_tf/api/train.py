@@ -52,7 +52,7 @@ def train(
     Args:
         data_dir: Shards; or `(clouds, labels)`, or such pairs under `train`, `val` and `test`, as for `prepare`.
         model: The name of a network, a .py file that defines `get_model`, or such a function itself.
-        task: For arrays with a label for each point: `parts`, unless it is given as `scenes`.
+        task: For arrays with a label for each point: `parts` or `scenes`. Unless given: parts, or the network's.
         **settings: The other flags of `pointnet-tf train`, which override the recipe.
     """
     check_choice("distribute", distribute, DISTRIBUTE)

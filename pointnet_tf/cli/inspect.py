@@ -61,7 +61,7 @@ def _describe(name: str, layout: Layout) -> dict[str, Any]:
     for channel in geometry.CHANNEL_WIDTHS:
         with suppress(PointNetError):  # files often declare a channel and fill it with zeros or NaN
             usable = finite if channel == "xyz" else samples.usable_points(scan, [channel])
-            if channel in ("rgb", "intensity") and usable[rows].any():
+            if channel in geometry.BRIGHTNESS_CHANNELS and usable[rows].any():
                 kind, extremes = samples.stored_extremes(scan, channel, rows[usable[rows]])
                 stored_ranges[channel] = ranges.range_of(kind, *extremes)
             channels.append(channel)

@@ -51,7 +51,7 @@ class Augmentation:
             noise = rng.standard_normal((batch, count, 3), np.float32)
             clouds[..., :3] += self.jitter * noise.clip(-JITTER_CLIP, JITTER_CLIP)
         for name, span in geometry.columns(channels).items():
-            if self.brightness and name in ("rgb", "intensity"):
+            if self.brightness and name in geometry.BRIGHTNESS_CHANNELS:
                 tint = rng.normal(0, 0.25, (batch, 1, span.stop - span.start))
                 clouds[..., span] *= np.exp(self.brightness * (rng.normal(0, 1, (batch, 1, 1)) + tint))
         return clouds

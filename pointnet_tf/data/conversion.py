@@ -85,13 +85,14 @@ def _convert(
         groups = splits.group_copies(np.array([file.fingerprint for file in files]))
         drawn, entries = [not entry.split for entry in entries], _with_splits(entries, files, groups, target, report)
         if spec.labels_points:
-            classes = point_classes.settle(
+            classes = point_classes.assign_class_ids(
                 entries, [file.vocabulary for file in files], listing.label_names, target.ignored
             )
             entries, report.class_names = (
                 point_classes.with_every_class_in_training(entries, drawn, classes),
                 classes.names,
             )
+            notes += classes.notes
             spec = dataclasses.replace(spec, codes=tuple(classes.codes), categories=classes.categories)
             labels = np.array([[*classes.categories, entry.class_name].index(entry.class_name) for entry in entries])
         by_cloud = defaultdict(list)

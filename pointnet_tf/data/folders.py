@@ -11,6 +11,7 @@ from pathlib import Path, PurePath, PurePosixPath
 from typing import IO
 
 from pointnet_tf.data import clouds
+from pointnet_tf.data.names import NAME_LISTS
 from pointnet_tf.data.readers import SUFFIXES
 from pointnet_tf.data.readers.scan import check_size, decoding
 from pointnet_tf.errors import PointNetError, naming
@@ -55,7 +56,8 @@ def walk(folder: Path, unreadable: Callable[[OSError], None] = _refuse) -> Itera
 
 def find_files(folder: str | os.PathLike, unreadable: Callable[[OSError], None]) -> list[Path]:
     """The files of supported formats under a folder, at any depth."""
-    return [path for path, is_folder in walk(Path(folder), unreadable) if not is_folder and is_cloud_file(path)]
+    files = (path for path, is_folder in walk(Path(folder), unreadable) if not is_folder)
+    return [path for path in files if is_cloud_file(path) and path.name.lower() not in NAME_LISTS]
 
 
 def printable(name: str) -> str:

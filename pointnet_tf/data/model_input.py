@@ -53,15 +53,18 @@ def model_blocks(dataset: Dataset, split: str, spec: ModelSpec, by_number: bool 
                 kind, low, high = found
                 _to_unit_range(low + values * (high - low), values, kind, spec, dataset)
         if spec.labels_points:
-            block[..., -1] = numbers[block[..., -1].astype(int)]
-            block[..., -2] = block[..., -1] if categories is None else categories[block[..., -2].astype(int)]
-            block = block[..., : spec.input_width + 1]
+            category, label = block[..., -2].astype(int), block[..., -1].astype(int)
+            block = np.dstack(
+                [block[..., :-2], *([] if categories is None else [categories[category]]), numbers[label]]
+            )
         yield block
 
 
 def measure_ranges(dataset: Dataset, spec: ModelSpec) -> dict[str, Ranges]:
     """The `value_ranges` and `typical_ranges` of a model of this training set."""
-    spans = {name: span for name, span in geometry.columns(spec.channels).items() if name in ("rgb", "intensity")}
+    spans = {
+        name: span for name, span in geometry.columns(spec.channels).items() if name in geometry.BRIGHTNESS_CHANNELS
+    }
     if spans and not dataset.spec:
         blocks = _stored_blocks(dataset, "train", spec)
         extremes = ({name: (b[..., span].min(), b[..., span].max()) for name, span in spans.items()} for b in blocks)

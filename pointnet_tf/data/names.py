@@ -6,6 +6,7 @@ from pathlib import Path
 from pointnet_tf.errors import PointNetError
 
 NAMES_FILE = "shape_names.txt"
+NAME_LISTS = ("class_names.txt", "classes.txt", NAMES_FILE)  # beside files with labelled points
 MODELNET40 = (
     "airplane", "bathtub", "bed", "bench", "bookshelf", "bottle", "bowl", "car", "chair", "cone",
     "cup", "curtain", "desk", "door", "dresser", "flower_pot", "glass_box", "guitar", "keyboard", "lamp",

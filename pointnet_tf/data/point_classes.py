@@ -18,18 +18,21 @@ class PointClasses(NamedTuple):
     codes: list[int]
     categories: dict[str, list[int]]
     numbers: list[np.ndarray]  # for each file, the class of each place in its vocabulary, and last that of no label
+    notes: list[str]
 
 
-def settle(
+def assign_class_ids(
     entries: Sequence[Entry], vocabularies: Sequence[list[str]], lines: list[str], ignored: Collection[str]
 ) -> PointClasses:
     """`lines` name the codes. Each category has classes of its own, as ShapeNetPart counts the parts of each from 1."""
     words = {word for vocabulary in vocabularies for word in vocabulary}
+    notes = [f"no point has the label {word} of --ignore_label" for word in ignored if word not in words and not lines]
+    words -= {word for word in ignored if not word.isdecimal()}
     if all(map(str.isdecimal, words)):
         codes = {word: int(word) for word in words}
         names = {str(code): name for code, name in _named_codes(lines, sorted(codes.values()), ignored).items()}
     else:
-        order = [*(lines or S3DIS * words.issubset(S3DIS))]
+        order = list(S3DIS if not lines and words <= set(S3DIS) else lines)  # rooms get the original's numbers
         order += sorted(words - set(order))
         codes, names = {word: order.index(word) for word in words}, {}
     kept = {word for word in words if {word, names.get(word), str(codes[word])}.isdisjoint(ignored)}
@@ -52,22 +55,33 @@ def settle(
         np.array([*(places.get((entry.class_name, word), UNLABELLED) for word in found), UNLABELLED], np.int16)
         for entry, found in zip(entries, vocabularies, strict=True)
     ]
-    return PointClasses(titles, [codes[word] for _, word in classes], categories, numbers)
+    return PointClasses(titles, [codes[word] for _, word in classes], categories, numbers, notes)
 
 
 def with_every_class_in_training(entries: list[Entry], drawn: Sequence[bool], classes: PointClasses) -> list[Entry]:
     """Moves a file whose split was `drawn` to the training side if it has a class that is otherwise never learnt."""
     sides = [entry.split for entry in entries]
-    learnt = {UNLABELLED}.union(*(found for found, side in zip(classes.numbers, sides, strict=True) if side == "train"))
-    for at, found in enumerate(classes.numbers):
-        if unseen := set(found) - learnt:
-            name, code = classes.names[min(unseen)], classes.codes[min(unseen)]
-            if not drawn[at] or sides.count("test") == 1:
+
+    def learnt(without: int | None = None) -> set[int]:
+        files = (found for at, found in enumerate(classes.numbers) if sides[at] == "train" and at != without)
+        return {UNLABELLED}.union(*files)
+
+    known = learnt()
+    for at in [at for at, side in enumerate(sides) if side != "train"]:
+        if unseen := set(classes.numbers[at]) - known:
+            known |= unseen
+            split, sides[at] = sides[at], "train"
+            spare = (
+                other for other, found in enumerate(classes.numbers) if drawn[other] and set(found) <= learnt(other)
+            )
+            if drawn[at] and "test" not in sides and (other := next(spare, None)) is not None:
+                sides[other] = "test"
+            if not drawn[at] or "test" not in sides:
+                name, code = classes.names[min(unseen)], classes.codes[min(unseen)]
                 raise PointNetError(
-                    f"{entries[at].name} is in the {sides[at]} split, and has points of {name}, which no "
+                    f"{entries[at].name} is in the {split} split, and has points of {name}, which no "
                     f"training file has. Put such a file in a train folder, or give --ignore_label {code}"
                 )
-            sides[at], learnt = "train", learnt | unseen
     return [entry._replace(split=side) for entry, side in zip(entries, sides, strict=True)]
 
 

@@ -3,14 +3,15 @@
 import dataclasses
 import re
 import unicodedata
-from collections.abc import Sequence
-from typing import IO
+from typing import IO, NamedTuple
 
 import numpy as np
 
+from pointnet_tf import geometry
 from pointnet_tf.data.readers import cells, fields, names, text
 from pointnet_tf.data.readers.scan import Scan
-from pointnet_tf.data.shards import MAX_UNNAMED_CLASSES
+from pointnet_tf.data.readers.unnamed import name_columns
+from pointnet_tf.data.shard_file import MAX_UNNAMED_CLASSES
 from pointnet_tf.errors import PointNetError
 from pointnet_tf.geometry.spec import UNLABELLED
 
@@ -29,47 +30,65 @@ def read_label_file(file: IO[bytes], name: str) -> np.ndarray:
     return labels[1:] if len(labels) > 1 and names.label_among([labels[0]]) and cells.is_number(labels[1]) else labels
 
 
-def with_labels(
-    scan: Scan, layout: fields.Layout, field: str | None, labels: np.ndarray | None
-) -> tuple[Scan, list[str], fields.Layout]:
-    """Gives a scan the channel `label`, from `labels` or else from its `field`. Its file must still be open.
+class LabelledScan(NamedTuple):
+    scan: Scan  # with the channel `label`
+    vocabulary: list[str]  # the codes or names that the channel's numbers stand for
+    field: str | None  # that they came from, if it has a name
+    layout: fields.Layout  # what its columns are taken for, if they have none
 
-    Returns:
-        The scan; the codes or names that the channel's numbers stand for; and, if its columns have no names, what they
-        are taken for.
-    """
+
+def with_labels(scan: Scan, layout: fields.Layout, wanted: str | None, labels: np.ndarray | None) -> LabelledScan:
+    """Labels a scan from the `wanted` field, else by `labels`, else from its usual one. Its file must be open."""
     columns = [load() for name, load in scan.stored.items() if name.startswith(fields.UNNAMED)]
-    is_index, at = bool(field and re.fullmatch(r"-?\d+", field)), None
-    if is_index and not -len(listed := columns or scan.fields) <= int(str(field)) < len(listed):
-        raise PointNetError(f"has {len(listed)} columns, so there is no --label_field {field}; they count from 0")
-    if is_index and columns:
-        at = int(str(field)) % len(columns)
-    elif labels is None or field:
-        wanted = scan.fields[int(str(field))] if is_index else field
-        if name := names.label_among(list(scan.stored), wanted):
-            labels = scan.stored[name]()
-        elif not field and len(columns) > max(3, fields.layout_width(layout) - ("label" in layout)):
-            at = len(columns) - 1
-        else:
-            missing = f"field {field}" if field else "label field"
-            raise PointNetError(f"has no {missing}; it has {', '.join(scan.fields[:40])}. {_ADVICE}")
+    field = _find_field(scan, layout, wanted, len(columns)) if wanted or labels is None else None
+    if field:
+        labels = scan.stored[field]()
     if columns:
-        layout = layout if "label" in layout else _name_columns(columns, layout, at)
-        named = fields.from_unnamed(columns, layout)
-        scan = dataclasses.replace(
-            scan, channels=scan.channels | named.channels if labels is not None else named.channels, hint=named.hint
-        )
-        if at is not None:
-            labels = columns[fields.label_column(layout)]
+        at = int(field.removeprefix(fields.UNNAMED)) - 1 if field and field.startswith(fields.UNNAMED) else None
+        layout = layout if "label" in layout else name_columns(columns, layout, at)
+        named, field = fields.from_unnamed(columns, layout), field if at is None else None
+        scan = dataclasses.replace(scan, channels=scan.channels | named.channels, hint=named.hint)
     assert labels is not None
     if labels.size != len(scan) or max(labels.shape, default=1) != len(scan):
         raise PointNetError(f"has {len(scan):,} points and {labels.size:,} labels; expected one for each point")
     numbers, vocabulary = numbered(labels.ravel())
-    return (
-        dataclasses.replace(scan, channels=scan.channels | {"label": [numbers]}, noise=None),
-        vocabulary,
-        layout * bool(columns),
-    )
+    scan = dataclasses.replace(scan, channels=scan.channels | {"label": [numbers]}, noise=None)
+    return LabelledScan(scan, vocabulary, field, layout if columns else ())
+
+
+def _find_field(scan: Scan, layout: fields.Layout, wanted: str | None, unnamed: int) -> str:
+    if "label" in layout and unnamed == fields.layout_width(layout):
+        if wanted not in (None, str(at := fields.label_column(layout)), str(at - unnamed)):
+            raise PointNetError(f"--channels has the label in column {at}, and --label_field is {wanted}")
+        wanted = str(at)
+    if wanted and re.fullmatch(r"-?\d+", wanted):
+        listed = list(scan.stored)[:unnamed] or scan.fields
+        if not -len(listed) <= int(wanted) < len(listed):
+            raise PointNetError(f"has {len(listed)} columns, so there is no --label_field {wanted}; they count from 0")
+        wanted = listed[int(wanted)]
+    if field := names.label_among(list(scan.stored), wanted):
+        return field
+    if not wanted and "label" not in layout and unnamed > max(3, fields.layout_width(layout)):
+        return f"{fields.UNNAMED}{unnamed}"
+    missing = f"field {wanted}" if wanted else "label field"
+    raise PointNetError(f"has no {missing}; it has {', '.join(scan.fields[:40])}. {_ADVICE}")
+
+
+def useful_channels(scan: Scan) -> list[str]:
+    """A labelled scan's xyz, colour and intensity, but for one that is empty or that gives the label away.
+
+    Files often declare a channel and fill it with zeros or NaN. Others are coloured by class, or number their objects.
+    """
+    found, step = ["xyz"], len(scan) // 50_000 + 1
+    for name in (name for name in geometry.BRIGHTNESS_CHANNELS if name in scan.channels):
+        values = np.nan_to_num(np.column_stack([column[::step] for column in scan.channels[name]])) @ np.sqrt(
+            [2, 3, 5][: len(scan.channels[name])]
+        )
+        distinct, pairs = (len(np.unique(keys)) for keys in (values, values + 1j * scan.channels["label"][0][::step]))
+        gives_away = distinct == pairs < len(values) / 10 and np.ptp(scan.channels["label"][0]) > 0
+        if distinct > 1 and scan.finite(name).mean() > 0.9 and not gives_away:
+            found.append(name)
+    return found
 
 
 def numbered(labels: np.ndarray) -> tuple[np.ndarray, list[str]]:
@@ -91,49 +110,3 @@ def numbered(labels: np.ndarray) -> tuple[np.ndarray, list[str]]:
         )
     vocabulary = sorted(set(words) - {""})
     return np.array([vocabulary.index(word) if word else UNLABELLED for word in words], np.int16)[places], vocabulary
-
-
-def _name_columns(columns: Sequence[np.ndarray], layout: fields.Layout, label_at: int | None) -> fields.Layout:
-    """Puts the label among the other columns, which `layout` names, or else their values."""
-    others = [column[:: len(column) // 5000 + 1] for at, column in enumerate(columns) if at != label_at]
-    if not layout:
-        index = ("skip",) * (
-            len(others) > 3 and fields.counts_rows([c for at, c in enumerate(columns) if at != label_at])
-        )
-        layout = (*index, "xyz", *_guess(others[3 + len(index) :]))
-    elif layout == ("xyz",):
-        layout += ("skip",) * (len(others) - 3)
-    starts = [fields.layout_width(layout[:end]) for end in range(len(layout) + 1)]
-    if starts[-1] != len(others) or label_at not in (None, *starts):
-        raise PointNetError(
-            f"has {len(columns)} columns without names, which do not fit {','.join(layout)} and a label. Name them "
-            "all, in order, with --channels (`label` is the label, and `skip` a column to leave out)"
-        )
-    return (
-        layout if label_at is None else (*layout[: starts.index(label_at)], "label", *layout[starts.index(label_at) :])
-    )
-
-
-def _guess(columns: list[np.ndarray]) -> fields.Layout:
-    """What the columns after xyz are: unit normals, colours, and one more, which is an intensity."""
-    table, found = np.nan_to_num(np.array(columns, float)), dict.fromkeys(range(len(columns)), "skip")
-    for channel in ("normal", "rgb"):
-        likeness = {}
-        for at in (at for at in found if all(found.get(at + step) == "skip" for step in range(3))):
-            three = table[at : at + 3]
-            if channel == "normal" and np.median(np.abs((three**2).sum(axis=0) - 1)) < 0.01 and three.min() < 0:
-                likeness[at] = 0.0
-            elif (
-                channel == "rgb"
-                and three.min() >= 0
-                and (three.max() <= 1 or not (three % 1).any())
-                and three.max() < 2**16
-            ):
-                likeness[at] = -three.std(axis=0).mean()
-        if likeness:
-            at = max(likeness, key=likeness.__getitem__)
-            found = {
-                place: channel if place == at else name for place, name in found.items() if not at < place < at + 3
-            }
-    single = list(found.values()).count("skip") == 1
-    return tuple("intensity" if single and name == "skip" else name for name in found.values())

@@ -7,14 +7,13 @@ from collections import defaultdict
 from pathlib import PurePosixPath
 
 from pointnet_tf.data.folders import FolderOrZip, is_cloud_file, parts
-from pointnet_tf.data.names import NAMES_FILE
+from pointnet_tf.data.names import NAME_LISTS
 from pointnet_tf.data.point_labels import LABEL_SUFFIXES
 from pointnet_tf.data.readers import SUFFIXES
 from pointnet_tf.data.readers.scan import decoding
 from pointnet_tf.data.sources import Entry, Listing, settle_given_splits, split_of
 from pointnet_tf.errors import PointNetError, naming
 
-_NAME_LISTS = ("class_names.txt", "classes.txt", NAMES_FILE)
 _SYNSETS = "synsetoffset2category.txt"  # ShapeNetPart's names for its folders
 _SPLIT_LIST = re.compile(r"shuffled_(train|val|test)_file_list\.json")  # and its split
 _NOT_CATEGORIES = ("points", "clouds", "scans")
@@ -26,7 +25,7 @@ def find_entries(source: FolderOrZip, names: list[str], task: str) -> Listing:
     files = [
         name
         for name in names
-        if is_cloud_file(PurePosixPath(name)) and parts(name)[-1].lower() not in (*_NAME_LISTS, _SYNSETS)
+        if is_cloud_file(PurePosixPath(name)) and parts(name)[-1].lower() not in (*NAME_LISTS, _SYNSETS)
     ]
     rooms = defaultdict(list)
     for name in files:
@@ -54,27 +53,28 @@ def find_entries(source: FolderOrZip, names: list[str], task: str) -> Listing:
         split = next(filter(None, map(split_of, reversed(parts(name)[:-1]))), "") or listed.get(file.stem, "")
         if not split and len(areas) > 1:
             split = "test" if areas[-1] in path else "train"
-        places = [
-            (around, stem) for around in (file.parent, file.parent.parent / "*") for stem in (file.stem, file.name)
-        ]
+        places = [(around, stem) for around in (file.parent, _bare(file.parent)) for stem in (file.stem, file.name)]
         labels = rooms.get(name) or next(([label_files[place]] for place in places if place in label_files), [])
         category = unicodedata.normalize("NFC", synsets.get(folder, folder)).strip()
         listing.entries.append(Entry(name, category, split, tuple(labels)))
     listing.notes += [f"the test split is {areas[-1]}" for _ in areas[1:2] if not listed]
-    listing.label_names = next((source.lines(special[name]) for name in _NAME_LISTS if name in special), [])
+    listing.label_names = next((source.lines(special[name]) for name in NAME_LISTS if name in special), [])
     settle_given_splits(listing)
     return listing
 
 
-def _label_files(names: list[str]) -> dict[tuple[PurePosixPath, str], str]:
-    """By their folder and stem. One in a folder such as points_label also serves the folders beside that."""
-    found = {}
-    for name in names:
-        if (file := PurePosixPath(name)).suffix.lower() in LABEL_SUFFIXES:
-            found[file.parent, file.stem] = name
-            if re.search("label|seg", file.parent.name, re.IGNORECASE):
-                found[file.parent.parent / "*", file.stem] = name
-    return found
+def _label_files(names: list[str]) -> dict[tuple[PurePosixPath | str, str], str]:
+    """By their folder, as it is and `_bare`, and their stem."""
+    files = [file for file in map(PurePosixPath, names) if file.suffix.lower() in LABEL_SUFFIXES]
+    return {(folder, file.stem): str(file) for file in files for folder in (file.parent, _bare(file.parent))}
+
+
+def _bare(folder: PurePosixPath) -> str:
+    """Without the words that tell a folder of points from that of their labels: points_label, train_data and so on."""
+    words = re.split(r"[/_ -]", str(folder).lower())
+    return " ".join(
+        word for word in words if not re.fullmatch(r"\.|(point|label|cloud|scan|seg)s?|data|pts|velodyne", word)
+    )
 
 
 def _listed_splits(source: FolderOrZip, names: list[str]) -> dict[str, str]:

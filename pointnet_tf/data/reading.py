@@ -53,20 +53,20 @@ def read_all(
 
 
 def _read(item: File | InMemory, name: str, target: Target, layout: Layout) -> Result:
-    spec, vocabulary, columns = target.spec, None, layout
+    spec, vocabulary, field, columns = target.spec, None, None, layout
     try:
         with naming(name), ExitStack() as files:
             scan, labels, digest = _open(item, layout, files)
             if spec.labels_points:
-                scan, vocabulary, columns = point_labels.with_labels(scan, layout, spec.label_field, labels)
+                scan, vocabulary, field, columns = point_labels.with_labels(scan, layout, spec.label_field, labels)
             if spec.task == "scenes":
-                sample = samples.whole_sample(scan, spec.channels if layout else ["xyz", *_varying_shades(scan)], 2)
+                sample = samples.whole_sample(scan, spec.channels if layout else point_labels.useful_channels(scan), 2)
             else:
                 sample = samples.draw_sample(scan, target.num_point, spec.channels)
     except PointNetError as error:
         return str(error)
     if spec.task == "scenes":  # tiles of flat ground are alike, so only equal files are copies
-        shape, profile = np.r_[0.5, np.frombuffer(digest[:16], np.uint32)], np.zeros(0)
+        shape, profile = splits.exact_fingerprint(digest), np.zeros(0)
     else:
         shape = splits.fingerprint(scan, sample, spec.normalize in geometry.KEEPS_SIZE)
         profile = orientation.profile(sample.values["xyz"])
@@ -82,6 +82,7 @@ def _read(item: File | InMemory, name: str, target: Target, layout: Layout) -> R
         sample.extremes,
         tuple(sample.values),
         columns,
+        field,
         vocabulary or [],
     )
     return facts, dataclasses.replace(sample, rows=sample.rows[:0].copy())
@@ -112,13 +113,3 @@ def _read_room(room: File) -> tuple[Scan, np.ndarray]:
             scans.append(readers.read(file, name, ("xyz", "rgb")))
         names.append(re.sub(r"(_\d+)?\.\w+$", "", parts(name)[-1]).replace("stairs", "clutter"))
     return dataclasses.replace(join(scans), stored={}), np.repeat(names, list(map(len, scans)))
-
-
-def _varying_shades(scan: Scan) -> list[str]:
-    """Files often declare colour or intensity and fill it with zeros or NaN."""
-    found = {name: scan.channels[name][0] for name in ("rgb", "intensity") if name in scan.channels}
-    return [
-        name
-        for name, values in found.items()
-        if scan.finite(name).mean() > 0.9 and np.nanmin(values) < np.nanmax(values)
-    ]

@@ -112,7 +112,7 @@ def _sample(scan: Scan, values: dict[str, np.ndarray], rows: np.ndarray, on_face
     found = {
         name: stored_extremes(scan, name, sampling.at_most(rows, 4 * EXAMINED))
         for name in values
-        if name in ("rgb", "intensity")
+        if name in geometry.BRIGHTNESS_CHANNELS
     }
     unit = 1.0 if scan.degrees else scan.units[0] if scan.units else None
     kinds = {name: kind for name, (kind, _) in found.items()}

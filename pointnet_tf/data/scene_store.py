@@ -80,7 +80,7 @@ class SceneStore(CloudStore):
         window[:, :3] -= window[:, :3].mean(axis=0)
         (window,) = augmentation(window[None], self.spec.channels, rng)
         window = window[rng.permutation(len(window))]  # so that a cell gets the label of any of its points
-        points, numbers = self.spec.thinned(window[:, :-1])
+        points, numbers = self.spec.voxel_downsample(window[:, :-1])
         labels = window[cells.one_of_each(numbers), -1:]
         rows = blocks.chunks(points, self.spec.num_point, rng.uniform(0, blocks.BLOCK), rng)
         return np.hstack([points, labels])[rows[(labels[rows, 0] >= 0).any(axis=1)]]

@@ -2,10 +2,8 @@
 
 import dataclasses
 import json
-from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
 import h5py
@@ -15,36 +13,20 @@ from pointnet_tf import geometry
 from pointnet_tf.data import shard_search
 from pointnet_tf.data.names import NAMES_FILE, S3DIS, read_class_names, read_lines
 from pointnet_tf.data.readers.fields import parse_layout
+from pointnet_tf.data.shard_file import Shard, check, opened
 from pointnet_tf.errors import PointNetError
-from pointnet_tf.geometry.spec import UNLABELLED, CloudSpec, numbered_classes
+from pointnet_tf.geometry.spec import CloudSpec, numbered_classes
 
 FORMAT_VERSION = 2
 DEFAULT_DATA_DIR = "data/modelnet40_ply_hdf5_2048"  # where the original keeps its shards
 DESCRIPTION_FILE = "dataset.json"
 SPLITS = ("train", "val", "test")
-MAX_UNNAMED_CLASSES = 10_000
 _BLOCK_VALUES = 2**21  # read at a time
 
 _HOW_TO_GET_DATA = """Point --data_dir at your shards, or make some with one of:
   pointnet-tf prepare demo --data_dir {0}         generated shapes, no network
   pointnet-tf prepare my_scans/ --data_dir {0}    your own files, a folder per class
   pointnet-tf prepare modelnet40 --data_dir {0}   downloads the official shards"""
-
-
-@dataclass(frozen=True)
-class Shard:
-    path: Path
-    labels: np.ndarray  # [S] int64: each shape's class or, where points are labelled, its category
-    points: int
-    width: int
-    point_key: str | None = None  # the array that labels each point
-    counts: Counter[tuple[int, int]] = field(default_factory=Counter)  # of labelled points, by category and class
-    rooms: np.ndarray | None = None  # where the split has only some of the file's blocks: their rooms,
-    rows: np.ndarray | None = None  # and their rows
-
-    @property
-    def task(self) -> str:
-        return {None: "classify", "pid": "parts", "label": "scenes"}[self.point_key]
 
 
 @dataclass(frozen=True)
@@ -82,7 +64,7 @@ class Dataset:
         """The file that each shape came from or, where that is not recorded, its shard and row."""
         found: list[str] = []
         for shard in self.shards(split):
-            with _opened(shard.path) as file:
+            with opened(shard.path) as file:
                 rows = (f"{shard.path.name}[{row}]" for row in range(len(shard.labels)))
                 rows = rows if shard.rooms is None else (str(room) for room in shard.rooms)
                 found += file["source"].asstr()[:].tolist() if self.spec and "source" in file else rows
@@ -94,7 +76,7 @@ class Dataset:
             return np.unique_inverse(self.sources(split))[1]
         found = []
         for shard in self.shards(split):
-            with _opened(shard.path) as file:
+            with opened(shard.path) as file:
                 if not self.spec or "group" not in file:
                     return None
                 found.append(file["group"][:])
@@ -140,7 +122,7 @@ class Dataset:
                     f"use --num_point {shard.points} or fewer"
                 )
         for shard in self.shards(split):
-            with _opened(shard.path) as file:
+            with opened(shard.path) as file:
                 sources = self._locate(file, shard, channels)
                 step = max(1, _BLOCK_VALUES // ((num_point or shard.points) * shard.width))
                 for start in range(0, len(shard.labels), step):
@@ -194,7 +176,7 @@ def open_dataset(data_dir: str | Path, splits: Sequence[str] = ("train", "test")
     validation = shard_search.listing_of(folder, "val")
     if "train" in splits and validation and (description or validation.name != "val_files.txt"):
         files["val"] = shard_search.find(folder, "val")
-    shards = {split: [_check(file, names) for file in paths] for split, paths in files.items()}
+    shards = {split: [check(file, names) for file in paths] for split, paths in files.items()}
     every = [shard for split in shards.values() for shard in split]
     for shard in every:
         if shard.task != every[0].task:
@@ -232,7 +214,7 @@ def _with_point_labels(dataset: Dataset, folder: Path, test_area: int | None) ->
             ):
                 rows = np.flatnonzero(np.char.startswith(rooms, f"Area_{test_area}_") == (split == "test"))
                 splits[split] += (
-                    [dataclasses.replace(_check(shard.path, None, rows), rooms=rooms[rows])] if len(rows) else []
+                    [dataclasses.replace(check(shard.path, None, rows), rooms=rooms[rows])] if len(rows) else []
                 )
             if not splits[split]:
                 raise PointNetError(f"{dataset.path}: --test_area {test_area} leaves the {split} split empty")
@@ -260,63 +242,3 @@ def _read_description(path: Path) -> dict:
         "up_axis_given": described.get("up_axis_given", True),
     }
     return {"spec": spec, "drawn_with": drawn_with, **flags}
-
-
-@contextmanager
-def _opened(path: Path) -> Iterator[h5py.File]:
-    try:
-        with path.open("rb") as raw, h5py.File(raw) as file:  # by name, HDF5 would want a lock that others may hold
-            yield file
-    except PointNetError:
-        raise
-    except (OSError, RuntimeError, KeyError, ValueError, TypeError, MemoryError) as error:
-        raise PointNetError(f"{path}: not a readable HDF5 file ({error})") from error
-
-
-def _check(path: Path, names: Sequence[str] | None, rows: np.ndarray | None = None) -> Shard:
-    with _opened(path) as file:
-        key: str | None
-        for key in ("data", "label", *["pid"] * ("pid" in file)):
-            if not isinstance(file.get(key), h5py.Dataset):
-                raise PointNetError(f"{path}: expected an array `{key}`; it has {', '.join(map(str, file)) or 'none'}")
-            if file[key].dtype.kind not in "iuf":
-                raise PointNetError(f"{path}: expected numbers in `{key}`, found {file[key].dtype}")
-            # `prepare` checksums chunks by gzip at level 0. HDF5 does not checksum its chunk index, so reject a chunk
-            # that is marked to skip the filter.
-            if file[key].compression_opts == 0 and file[key].id.chunk_iter(lambda chunk: chunk.filter_mask or None):
-                raise PointNetError(f"{path}: the index of `{key}` is damaged")
-        shape = file["data"].shape
-        if len(shape) != 3 or not 3 <= shape[2] <= 16:
-            raise PointNetError(f"{path}: expected `data` as [shapes, points, 3 to 16 values], found {list(shape)}")
-        key = "pid" if "pid" in file else "label" if file["label"].shape == shape[:2] and shape[1] > 1 else None
-        if key == "pid" and file[key].shape != shape[:2]:
-            raise PointNetError(
-                f"{path}: expected a `pid` for each point, {list(shape[:2])}; found {list(file[key].shape)}"
-            )
-        if key != "label" and file["label"].shape not in ((shape[0],), (shape[0], 1)):
-            raise PointNetError(
-                f"{path}: expected one `label` for each of {shape[0]} shapes, or for each of their points; "
-                f"found {list(file['label'].shape)}"
-            )
-        labels = np.zeros(shape[0]) if key == "label" else file["label"][()].reshape(-1)
-        labels = _checked_labels(path, labels, None if key else names, 0)
-        if not key:
-            return Shard(path, labels, shape[1], shape[2])
-        chosen = slice(None) if rows is None else rows
-        of_points, labels = _checked_labels(path, file[key][()], names, UNLABELLED)[chosen], labels[chosen]
-    counts: Counter[tuple[int, int]] = Counter()
-    for category in np.unique(labels).tolist():
-        found = np.bincount(of_points[labels == category].ravel() + 1)[1:]
-        counts.update({(category, int(label)): int(found[label]) for label in np.flatnonzero(found)})
-    return Shard(path, labels, shape[1], shape[2], key, counts, rows=rows)
-
-
-def _checked_labels(path: Path, labels: np.ndarray, names: Sequence[str] | None, lowest: int) -> np.ndarray:
-    count = len(names) if names else MAX_UNNAMED_CLASSES
-    for bad in np.argwhere(~((labels >= lowest) & (labels < count) & (labels == np.round(labels))))[:1]:
-        reason = f", as {NAMES_FILE} has {count} names" if names else ""
-        raise PointNetError(
-            f"{path}: shape {bad[0]} has label {labels[tuple(bad)]}; "
-            f"expected a whole number from 0 to {count - 1}{reason}"
-        )
-    return labels.astype(np.int64)

@@ -40,6 +40,11 @@ def fingerprint(scan: Scan, sample: Sample, with_size: bool) -> np.ndarray:
     return np.r_[tolerance, radii.mean() / size + np.log(len(xyz)) / 2, distances.ravel() / size, levels]
 
 
+def exact_fingerprint(digest: bytes) -> np.ndarray:
+    """One that only files with this digest share: a tolerance of a half, and whole numbers."""
+    return np.r_[0.5, np.frombuffer(digest[:16], np.uint32)]
+
+
 def group_copies(fingerprints: np.ndarray) -> np.ndarray:
     """[S, K] -> [S]: a number for each shape, which its copies share."""
     groups, order = np.arange(len(fingerprints)), np.argsort(fingerprints[:, 1])

@@ -25,6 +25,7 @@ class FileFacts(NamedTuple):
     extremes: Ranges
     channels: tuple[str, ...]
     columns: tuple[str, ...]  # what they were taken for, if they have no names
+    label_field: str | None
     vocabulary: list[str]  # the codes or names of its labelled points
 
 
@@ -66,13 +67,15 @@ def _with_columns(files: Sequence[FileFacts], asked: CloudSpec, channels_given: 
     columns, notes = _commonest(file.columns or None for file in files) or (), []
     if columns and not channels_given:
         notes.append(f"the columns without names are taken for {','.join(columns)}; --channels overrides that")
-    channels = list(asked.channels)
-    for name in ("rgb", "intensity") if not channels_given else ():
+    channels, field = list(asked.channels), asked.label_field and _commonest(file.label_field for file in files)
+    for name in geometry.BRIGHTNESS_CHANNELS if not channels_given else ():
         if all(having := [name in file.channels for file in files]):
             channels.append(name)
         elif any(having):
-            notes.append(f"{name} is left out, as {having.count(False)} of {len(files)} files have none, or one value")
-    return dataclasses.replace(asked, channels=tuple(channels), columns=columns), notes
+            notes.append(
+                f"{name} is left out, as in {having.count(False)} file(s) it is absent, constant or a copy of the label"
+            )
+    return dataclasses.replace(asked, channels=tuple(channels), columns=columns, label_field=field), notes
 
 
 def _commonest(values: Iterable[T | None]) -> T | None:

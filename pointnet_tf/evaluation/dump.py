@@ -12,7 +12,7 @@ import numpy as np
 from pointnet_tf import __version__, atomic
 from pointnet_tf.data.corruptions import CORRUPTIONS
 from pointnet_tf.data.store import CloudStore
-from pointnet_tf.evaluation.points import Labelled
+from pointnet_tf.evaluation.points import ScoredCloud
 from pointnet_tf.original.logs import score_lines
 from pointnet_tf.original.paper import Comparison
 from pointnet_tf.plots import confusion, labelled, robustness, views
@@ -116,7 +116,7 @@ class PointResults(Results):
         ]
 
     def write_points(
-        self, folder: Path, log: Sequence[str], titles: Mapping[int, str], clouds: Iterable[Labelled]
+        self, folder: Path, log: Sequence[str], titles: Mapping[int, str], clouds: Iterable[ScoredCloud]
     ) -> None:
         """Draws the `clouds`, which have these numbers and titles."""
         self._write_scores(folder, log, paths := [folder / f"{number}_labels.png" for number in titles])

@@ -17,10 +17,10 @@ from pointnet_tf.graph.activations import softmax
 from pointnet_tf.graph.model import StoredModel
 from pointnet_tf.prediction.labelling import scene_probabilities
 from pointnet_tf.prediction.model import Model
-from pointnet_tf.tasks.point_scores import PointScores, tally
+from pointnet_tf.tasks.point_scores import PointScores, iou_counts
 
 
-class Labelled(NamedTuple):
+class ScoredCloud(NamedTuple):
     """One cloud, with y up, and the model's answer for it."""
 
     xyz: np.ndarray
@@ -29,7 +29,7 @@ class Labelled(NamedTuple):
     chances: np.ndarray  # the probability that was given to each point's true class
 
 
-def from_shards(stored: StoredModel, dataset: Dataset, wanted: Sequence[int]) -> Iterator[Labelled]:
+def from_shards(stored: StoredModel, dataset: Dataset, wanted: Sequence[int]) -> Iterator[ScoredCloud]:
     """These test clouds. A whole scene is labelled as `predict` would label it, on all of its points."""
     spec = dataclasses.replace(stored.spec, up_axis=stored_up_axis(dataset, stored.spec))
     clouds = (cloud for block in model_blocks(dataset, "test", spec, stored.takes_shards_as_stored) for cloud in block)
@@ -43,33 +43,37 @@ def from_shards(stored: StoredModel, dataset: Dataset, wanted: Sequence[int]) ->
             else [(each, softmax(np, stored.network(points[None])["logits"][0]), each)]
         ):
             predicted[rows], chances[rows] = found.argmax(axis=1)[places], found[places, truth[rows]]
-        yield Labelled(
+        yield ScoredCloud(
             geometry.change_up_axis(points[:, :3], stored.spec.up_axis, "y", ["xyz"]), truth, predicted, chances
         )
 
 
-def from_arrays(model: Model, pair: tuple[Any, Any], channels: str | None, wanted: Sequence[int]) -> Iterator[Labelled]:
+def from_arrays(
+    model: Model, pair: tuple[Any, Any], channels: str | None, wanted: Sequence[int]
+) -> Iterator[ScoredCloud]:
     """Labels are the model's codes or names."""
     spec = model.spec
+    if spec.categories:
+        raise PointNetError("a model of several categories is scored on shards, which record each shape's")
     numbers = {str(key): number for keys in (spec.class_names, spec.codes) for number, key in enumerate(keys)}
     for row in wanted:
         cloud, of_points = pair[0][row], pair[1][row]
         found = model.predict(np.asarray(cloud), channels=channels)
         with naming(f"clouds[{row}]"):
-            scan, vocabulary, _ = point_labels.with_labels(read_scan(cloud), (), None, of_points)
+            scan, vocabulary, *_ = point_labels.with_labels(read_scan(np.asarray(cloud)), (), None, of_points)
             if unknown := set(vocabulary) - numbers.keys():
                 raise PointNetError(
                     f"has the label {min(unknown)}, and the model's classes are {', '.join(spec.class_names)}"
                 )
         truth = np.array([*map(numbers.get, vocabulary), UNLABELLED])[scan.channels["label"][0]]
         xyz = geometry.change_up_axis(np.nan_to_num(np.transpose(scan.channels["xyz"])), spec.up_axis, "y", ["xyz"])
-        yield Labelled(xyz, truth, found.class_ids, found.probabilities[np.arange(len(truth)), truth])
+        yield ScoredCloud(xyz, truth, found.class_ids, found.probabilities[np.arange(len(truth)), truth])
 
 
-def score(stored: StoredModel, clouds: Iterable[Labelled]) -> PointScores:
+def score(stored: StoredModel, clouds: Iterable[ScoredCloud]) -> PointScores:
     tallies, loss = [], 0.0
     for _, truth, predicted, chances in clouds:
-        tallies.append(tally(truth, predicted, len(stored.spec.class_names)))
+        tallies.append(iou_counts(truth, predicted, len(stored.spec.class_names)))
         loss -= float(np.log(np.maximum(chances[truth >= 0], 1e-30)).sum(dtype=float))
     if not (count := np.sum(tallies, axis=0)[0].sum()):
         raise PointNetError("there is no labelled point to score")

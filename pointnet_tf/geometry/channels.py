@@ -7,6 +7,7 @@ import numpy as np
 from pointnet_tf.errors import PointNetError
 
 CHANNEL_WIDTHS = {"xyz": 3, "rgb": 3, "intensity": 1, "normal": 3, "room": 3}  # room: xyz as shares of a scene's box
+BRIGHTNESS_CHANNELS = ("rgb", "intensity")  # which files store in various ranges
 
 
 def parse_channels(channels: str | Sequence[str]) -> tuple[str, ...]:

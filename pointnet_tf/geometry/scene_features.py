@@ -5,20 +5,18 @@ all of them together cost little more than the first. Stored models depend on ev
 features.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from pointnet_tf import geometry
-from pointnet_tf.geometry import Array, cells
+from pointnet_tf.geometry import Array, cells, ground
 from pointnet_tf.geometry.blocks import CELL
 from pointnet_tf.geometry.patches import POWERS, dot, outer, patch, powers, root
 
 _SCALES = (1, 2, 4, 8, 16)  # in cells: of the cubes whose points are summed
 _REACH = 1.5  # in such cubes: the grid over which they are neighbours
-_COLUMNS = (2, 4, 8, 16, 32, 64)  # in cells: the widths over which the ground and the top are found
-_FAR = 1024.0  # cells
 _UP = 4  # the place of yy in a matrix
 
 
@@ -26,22 +24,22 @@ def names(channels: Sequence[str]) -> list[str]:
     """Of the values that `describe` adds."""
     shades = [f"{kind} {shade}" for kind in ("mean", "deviation") for shade in _shades(channels)]
     around = [f"{name} at {scale}" for scale in _SCALES for name in (*range(10), *shades, "height")]
-    return around + [f"{level} at {size}" for size in _COLUMNS for level in ("lowest", "ground", "top")]
+    return around + ground.NAMES
 
 
 def describe(clouds: Array, channels: Sequence[str], xp: Any = np) -> Array:
     """[B, N, C] -> [B, N, C + width]. The points of one cell get the same values, their channels included."""
-    owners = xp.cumsum(xp.ones_like(clouds[..., :1]), axis=0)
-    middles = xp.mean(clouds[..., :3], axis=1, keepdims=True) * xp.ones_like(owners)
-    rows = xp.reshape(xp.concatenate([clouds, middles, owners], axis=-1), (-1, clouds.shape[-1] + 4))
+    cloud_ids = xp.cumsum(xp.ones_like(clouds[..., :1]), axis=0)
+    middles = xp.mean(clouds[..., :3], axis=1, keepdims=True) * xp.ones_like(cloud_ids)
+    rows = xp.reshape(xp.concatenate([clouds, middles, cloud_ids], axis=-1), (-1, clouds.shape[-1] + 4))
     numbers = cells.number([rows[:, -1], *(rows[:, axis] * (1 / CELL) for axis in range(3))], xp)
     rows = cells.mean(rows, numbers, xp)
     described = describe_cells(rows[:, :-4], channels, xp, rows[:, -4:-1], rows[:, -1:])
     return xp.reshape(xp.take(described, numbers, axis=0), (-1, xp.shape(clouds)[1], described.shape[-1]))
 
 
-def describe_cells(points: Array, channels: Sequence[str], xp: Any, middles: Array, owners: Array) -> Array:
-    """[M, C], a point for each cell -> [M, C + width]. `owners` [M, 1] numbers each point's cloud from 1.
+def describe_cells(points: Array, channels: Sequence[str], xp: Any, middles: Array, cloud_ids: Array) -> Array:
+    """[M, C], a point for each cell -> [M, C + width]. `cloud_ids` [M, 1] numbers each point's cloud from 1.
 
     A covariance is a difference of large products. So these are taken about the `middles` of the clouds and, in NumPy,
     which gets whole scenes, in float64.
@@ -49,9 +47,9 @@ def describe_cells(points: Array, channels: Sequence[str], xp: Any, middles: Arr
     exact = points.astype(np.float64) if xp is np else points
     shades = [exact[:, column : column + 1] for column in _shades(channels).values()]
     values = [powers(exact[:, :3] - middles, xp), *shades, *(shade * shade for shade in shades)]
-    sums = xp.concatenate([*values, points[:, :3], owners], axis=-1)
+    sums = xp.concatenate([*values, points[:, :3], cloud_ids], axis=-1)
     heights, features, to_point = points[:, 1:2], [points], None
-    place = [owners[:, 0], *(points[:, axis] * (1 / CELL) for axis in range(3))]
+    place = [cloud_ids[:, 0], *(points[:, axis] * (1 / CELL) for axis in range(3))]
 
     def at_points(values: Array) -> Array:
         return _single(values, xp) if to_point is None else xp.take(_single(values, xp), to_point, axis=0)
@@ -67,12 +65,12 @@ def describe_cells(points: Array, channels: Sequence[str], xp: Any, middles: Arr
         features += [described[:, 1:], (heights - middles[:, 1:2] - described[:, :1]) * (1 / reach)]
         if scale == 4:
             alone = xp.maximum(xp.sign(1.2 - at_points(around[:, :1])), 0.0)[:, 0]
-    return xp.concatenate([*features, *_heights(place, alone, xp)], axis=-1)
+    return xp.concatenate([*features, ground.heights(place, alone, xp)], axis=-1)
 
 
 def _shades(channels: Sequence[str]) -> dict[str, int]:
     """The columns of colour and intensity, by name."""
-    spans = {name: span for name, span in geometry.columns(channels).items() if name in ("rgb", "intensity")}
+    spans = {name: span for name, span in geometry.columns(channels).items() if name in geometry.BRIGHTNESS_CHANNELS}
     return {f"{name} {at - span.start}": at for name, span in spans.items() for at in range(span.start, span.stop)}
 
 
@@ -105,32 +103,6 @@ def _surroundings(around: Array, own: Array, reach: float, xp: Any) -> Array:
         shade = means[:, POWERS : POWERS + shades]
         described += [shade, 3 * root(means[:, POWERS + shades :] - shade * shade, xp)]
     return xp.concatenate(described, axis=-1)
-
-
-def _heights(place: cells.Place, alone: Array, xp: Any) -> Iterator[Array]:
-    """How far each point is above the lowest near it and below the highest. A point that is `alone` is neither."""
-    owners, x, y, z = place
-    columns, to_point = xp.concatenate([part[:, None] for part in (owners, x, z)], axis=-1), None
-    depth, top, counts = -y - _FAR * alone, y - _FAR * alone, 1 - alone
-
-    def grid(size: int) -> cells.Place:
-        return [columns[:, 0], columns[:, 1] * (1 / size), columns[:, 2] * (1 / size)]
-
-    for size in _COLUMNS:
-        numbers = cells.number(grid(size), xp)
-        columns = cells.mean(columns, numbers, xp)
-        depth, top, counts = (cells.highest(values, numbers, xp) for values in (depth, top, counts))
-        to_point = numbers if to_point is None else xp.take(numbers, to_point, axis=0)
-        counts = xp.maximum(counts, 0.0)
-        low, high, weight = (
-            (_FAR * (counts - 1) - depth)[:, None],
-            (top + _FAR * (1 - counts))[:, None],
-            counts[:, None] + 1e-6,
-        )
-        around = cells.nearby_total(xp.concatenate([weight, weight * low, weight * high], axis=-1), grid(size), xp)
-        levels = xp.concatenate([low, around[:, 1:] / around[:, :1]], axis=-1)
-        above = y[:, None] - xp.take(_single(levels, xp), to_point, axis=0)
-        yield xp.sign(above) * xp.log(1 + xp.abs(above)) * 0.5
 
 
 def _single(values: Array, xp: Any) -> Array:

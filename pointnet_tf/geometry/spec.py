@@ -31,7 +31,7 @@ class CloudSpec:
     """How files become clouds. `prepare` decides it for a set, and a model inherits it from its shards.
 
     Attributes:
-        channels: The columns of a cloud: `xyz`, then any of `rgb`, `intensity` and `normal`.
+        channels: The columns of a cloud: `xyz`, then any of `rgb`, `intensity`, `normal` and, for scenes, `room`.
         columns: What the columns of the training files or shards were where they had no names, if not `channels`:
             those in another order, with `skip` for an unused one. Later sources without names are read the same way.
         normalize: How each cloud is centred and scaled; see `geometry.normalize`.
@@ -129,6 +129,8 @@ class ModelSpec(CloudSpec):
         object.__setattr__(self, "input_transform", self.input_transform and full)
         object.__setattr__(self, "feature_transform", self.feature_transform and full)
         object.__setattr__(self, "class_names", tuple(self.class_names))
+        if self.labels_points and not self.codes:
+            object.__setattr__(self, "codes", tuple(range(len(self.class_names))))
 
     def preprocess(self, clouds: Array, xp: Any = np) -> Array:
         """[..., N, C] clouds as users have them -> as the network sees them: normalised, with y up."""
@@ -174,13 +176,13 @@ class ModelSpec(CloudSpec):
         """The step between `preprocess` and `features`, which a whole scene takes before it is cut into blocks."""
         return scene_features.describe(clouds, self.channels, xp) if self.sees_surroundings else clouds
 
-    def thinned(self, scene: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def voxel_downsample(self, scene: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """A preprocessed [N, C] scene -> the `surroundings` of each cell's mean point, and each point's cell."""
         numbers = blocks.cell_numbers(scene[:, :3])
         points = cells.mean(scene, numbers)
         if self.sees_surroundings:
-            middle, owners = points[:, :3].mean(axis=0, keepdims=True), np.ones_like(points[:, :1])
-            points = scene_features.describe_cells(points, self.channels, np, middle, owners)
+            middle, cloud_ids = points[:, :3].mean(axis=0, keepdims=True), np.ones_like(points[:, :1])
+            points = scene_features.describe_cells(points, self.channels, np, middle, cloud_ids)
         return points, numbers
 
     def features(self, clouds: Array, xp: Any = np, count: int | None = None) -> Array:

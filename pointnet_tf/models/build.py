@@ -59,9 +59,9 @@ def build(
 ) -> keras.Model:
     """Puts the preparation of the input before the network. With `points`, the model takes only that many.
 
-    The network gets those of `bn_decay`, `task` and the `OPTIONS` that it has a parameter for. An option that is neither
-    `given` nor changed from the paper's is left to the function's own default. For parts of several
-    categories, a `category` parameter gets the one-hot [B, categories].
+    The network gets those of `bn_decay`, `task` and the `OPTIONS` that it has a parameter for. An option that is
+    neither `given` nor changed from the paper's is left to the function's own default. For parts of
+    several categories, a `category` parameter gets the one-hot [B, categories].
     """
     options = {
         name: getattr(spec, name)

@@ -55,7 +55,7 @@ def label(
     if len(rows := np.flatnonzero(~answered)):  # a point that has no place is of the commonest class
         commonest = chances.argmax(axis=1) == np.bincount(chances.argmax(axis=1)).argmax()
         answer(rows, chances[commonest].mean(axis=0, keepdims=True), np.zeros(len(rows), int))
-    return Labelling(class_ids, probabilities, spec.class_names, spec.codes or range(len(spec.class_names)))
+    return Labelling(class_ids, probabilities, spec.class_names, spec.codes)
 
 
 def scene_probabilities(stored: StoredModel, cloud: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
@@ -76,9 +76,9 @@ def scene_probabilities(stored: StoredModel, cloud: np.ndarray) -> Iterator[tupl
 def _window(
     stored: StoredModel, scene: np.ndarray, window: tuple[np.ndarray, int]
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Two grids of blocks, half a block apart, each count most far from their sides. So there are no seams."""
+    """Blends two grids of blocks, half a block apart. A grid's weight falls to zero at its blocks' sides."""
     (rows, own), spec, network = window, stored.spec, stored.network
-    points, numbers = spec.thinned(scene[rows])
+    points, numbers = spec.voxel_downsample(scene[rows])
     wanted = np.zeros(len(points), bool)
     wanted[numbers[:own]] = True
     total, rng = np.zeros((len(points), len(spec.class_names)), np.float32), np.random.default_rng(0)

@@ -127,7 +127,14 @@ class Model:
 
     def _sample(self, scan: Scan) -> Sample:
         if self.spec.task == "scenes":
-            return whole_sample(scan, self.spec.channels)
+            sample = whole_sample(scan, self.spec.channels)
+            for name in (
+                name for name, kind in sample.kinds.items() if not any(sample.extremes[kind]) and len(scan) > 100
+            ):
+                raise PointNetError(
+                    f"its {name} is zero throughout, and the model needs it; train one with other --channels"
+                )
+            return sample
         return draw_sample(scan, self.spec.num_point, self.spec.channels)
 
     def _cloud(self, sample: Sample, up_axis: str | None, category: str | None) -> np.ndarray:

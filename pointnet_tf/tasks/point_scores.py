@@ -15,7 +15,7 @@ PROTOCOLS = {
 }
 
 
-def tally(truth: np.ndarray, predicted: np.ndarray, classes: int) -> np.ndarray:
+def iou_counts(truth: np.ndarray, predicted: np.ndarray, classes: int) -> np.ndarray:
     """[N], [N] -> [3, classes]: how many labelled points are of each class, are taken for it, and are both."""
     truth, predicted = truth[truth >= 0], predicted[truth >= 0]
     return np.stack([np.bincount(some, minlength=classes) for some in (truth, predicted, truth[truth == predicted])])
@@ -23,7 +23,7 @@ def tally(truth: np.ndarray, predicted: np.ndarray, classes: int) -> np.ndarray:
 
 @dataclass(frozen=True)
 class PointScores:
-    predictions: np.ndarray  # [S, 3, classes]: the `tally` of each shape or scene
+    predictions: np.ndarray  # [S, 3, classes]: the `iou_counts` of each shape or scene
     loss: float
     spec: ModelSpec
 

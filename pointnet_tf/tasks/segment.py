@@ -9,7 +9,7 @@ import numpy as np
 
 from pointnet_tf.geometry import Array
 from pointnet_tf.tasks.classify import Classify, Objective
-from pointnet_tf.tasks.point_scores import PointScores, tally
+from pointnet_tf.tasks.point_scores import PointScores, iou_counts
 
 
 @dataclass(frozen=True)
@@ -71,7 +71,7 @@ class Segment(Classify):
 
     def answers(self, logits: np.ndarray, targets: np.ndarray) -> np.ndarray:
         pairs = zip(targets[:, : logits.shape[1]], self.decide(logits), strict=True)
-        return np.stack([tally(truth, found, self.num_outputs) for truth, found in pairs])
+        return np.stack([iou_counts(truth, found, self.num_outputs) for truth, found in pairs])
 
     @property
     def answer_shape(self) -> tuple[int, ...]:

@@ -19,6 +19,7 @@ from pointnet_tf.graph.model import StoredModel
 from pointnet_tf.models.build import NETWORKS, build
 from pointnet_tf.nn import backend, replicas
 from pointnet_tf.nn.batch_norm import AveragedStart, BatchNormDecay
+from pointnet_tf.original import paper
 from pointnet_tf.original.logs import namespace_line, score_lines
 from pointnet_tf.prediction.loading import MODEL_FILE, from_keras, read_model
 from pointnet_tf.serving.checked import export
@@ -54,9 +55,7 @@ class Trainer:
         settings = plan.settings
         assert settings.decay_step
         self.bn_decay = (
-            BatchNormDecay(
-                settings.decay_step * (2 if plan.spec.task == "parts" else 1), plan.batches.size
-            )  # as in the original
+            BatchNormDecay(settings.decay_step * paper.BN_DECAY_SLOWDOWN.get(plan.spec.task, 1), plan.batches.size)
             if settings.bn_decay is None
             else AveragedStart(settings.bn_decay)
         )

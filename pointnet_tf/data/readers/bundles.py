@@ -1,6 +1,7 @@
 """Finds the cloud among the named arrays of an .npz, .h5 or .mat file."""
 
 import functools
+import math
 from collections.abc import Callable, Mapping
 
 import numpy as np
@@ -50,7 +51,8 @@ def from_bundle(
             raise PointNetError(f"its arrays {', '.join(apart['xyz'])} differ in length")
         scan = fields.from_named(axes)
     scan.fields = keys
-    scan.stored |= {key: functools.partial(load, key) for key in keys if key != main}
+    scan.stored |= {key: functools.partial(load, key) for key in keys if key != main and math.prod(shapes[key]) > 1}
+    scan.array = main
 
     for channel, width in (("rgb", 3), ("intensity", 1), ("normal", 3)):
         if whole.get(channel):

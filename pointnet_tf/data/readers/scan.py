@@ -25,6 +25,7 @@ class Scan:
     units: tuple[float, float, float] | None = None  # metres in one stored x, y and z, where the file states them
     flagged: np.ndarray | None = None  # [N] booleans: the points that the file itself marks as withheld or invalid
     noise: np.ndarray | None = None  # the same for LAS's classes of noise, whose codes a user's own labels may have
+    array: str = ""  # in an archive of arrays, the one that holds the points
     stored: dict[str, Callable[[], np.ndarray]] = field(default_factory=dict)  # reads any field, while the file is open
 
     def __post_init__(self) -> None:

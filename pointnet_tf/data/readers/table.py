@@ -42,6 +42,14 @@ def read(file: IO[bytes], layout: fields.Layout, usual: Sequence[fields.Layout] 
         scan.stored = {name: functools.partial(_read_column, file, style, at) for at, name in enumerate(header) if name}
     else:
         scan = arrays.from_array(table, layout, usual)
+        if (
+            not header
+            and style.numeric == list(range(style.width - 1))
+            and cells.split(dialect.content(head.lines[style.start]), style.separator)[-1]
+        ):
+            scan.stored["label"] = functools.partial(
+                _read_column, file, style, style.width - 1
+            )  # a last column of text
     scan.fields = [name for name in header if name] or scan.fields
     return scan
 
@@ -57,7 +65,7 @@ def data_rows(file: IO[bytes], style: dialect.Dialect) -> Iterator[tuple[int, st
 
 def _read_column(file: IO[bytes], style: dialect.Dialect, at: int) -> np.ndarray:
     """As text, which it may be."""
-    return np.array([cells.split(row, style.separator)[at] for _, row in data_rows(file, style)])
+    return np.array(["".join(cells.split(row, style.separator)[at : at + 1]) for _, row in data_rows(file, style)])
 
 
 def _parse(block: text.Block, style: dialect.Dialect, used: list[int], counts: list[int]) -> np.ndarray:

@@ -22,15 +22,16 @@ _WRITERS = {
     **{".npy": "arrays.write_npy", ".npz": "arrays.write_npz", ".ply": "ply.write", ".pcd": "pcd.write"},
 }
 _LISTS = (".seg", ".labels")  # a code on each line
-NEW_FIELD = "label"
 
 
 class Labels(NamedTuple):
     class_ids: np.ndarray  # [N]
     codes: np.ndarray  # by class
     names: Sequence[str]
-    field: str | None  # that holds the file's labels, if it has any under a name
-    column: int | None  # or as a column without one
+    field: str  # the name that they go under
+    exists: bool  # whether the file has that field, or that column, already
+    array: str  # see `Scan`
+    column: int | None = None  # their place, where columns have no names
 
     def as_type(self, dtype: np.dtype, highest: float | None = None) -> np.ndarray:
         """[N] codes for a field of this type."""
@@ -60,24 +61,36 @@ def write(
     source: Path, output: Path, scan: Scan, spec: ModelSpec, layout: fields.Layout, class_ids: np.ndarray
 ) -> None:
     """In the format of the source, which `scan` was read from; or as a coloured PLY, or a list of the codes."""
-    unnamed = sum(name.startswith(fields.UNNAMED) for name in scan.stored)
-    has_column = "label" in layout and fields.layout_width(layout) == unnamed
-    column = fields.label_column(layout) if has_column else None
-    field = names.label_among(list(scan.stored), spec.label_field) or names.label_among(list(scan.stored))
-    labels = Labels(class_ids, np.array(spec.codes or range(len(spec.class_names))), spec.class_names, field, column)
+    stored = list(scan.stored)
+    field = names.label_among(stored, spec.label_field) or (
+        "classification" if source.suffix.lower() in (".las", ".laz") else None
+    )
+    labels = Labels(
+        class_ids, np.array(spec.codes), spec.class_names, field or spec.label_field or "label", bool(field), scan.array
+    )
+    unnamed = [name for name in stored if name.startswith(fields.UNNAMED)]
+    if unnamed and not field:
+        at, width = (fields.label_column(layout), fields.layout_width(layout)) if "label" in layout else (0, 0)
+        exists = len(unnamed) == width and _are_codes(scan.stored[unnamed[at]](), len(spec.codes))
+        labels = labels._replace(exists=exists, column=at if exists or len(unnamed) == width - 1 else len(unnamed))
     with atomic.replacing(output) as scratch:
         if output.suffix.lower() in _LISTS:
             scratch.write_text("\n".join([*labels.as_text(), ""]), newline="\n")
-        elif output.suffix.lower() == ".ply" != source.suffix.lower():
+        elif output.suffix.lower() == ".ply" and source.suffix.lower() != ".ply":
             from pointnet_tf.data.writers.ply import write_points
 
             shown = dict(zip(("red", "green", "blue"), colours(len(labels.codes))[class_ids].T, strict=True))
             write_points(
-                scratch, scan.channels["xyz"], shown | {NEW_FIELD: labels.as_type(np.dtype("<i4"))}, scan.triangles
+                scratch, scan.channels["xyz"], shown | {"label": labels.as_type(np.dtype("<i4"))}, scan.triangles
             )
         else:
             module, function = _WRITERS[source.suffix.lower()].split(".")
             getattr(importlib.import_module(f"{__name__}.{module}"), function)(source, scratch, labels)
+
+
+def _are_codes(column: np.ndarray, classes: int) -> bool:
+    """A file to predict for may have a measurement where the training files had their labels."""
+    return not (np.nan_to_num(column) % 1).any() and len(np.unique(column)) <= 2 * classes + 8
 
 
 def colours(count: int) -> np.ndarray:

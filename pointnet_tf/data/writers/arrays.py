@@ -10,7 +10,7 @@ import numpy as np
 from numpy.lib import recfunctions
 
 from pointnet_tf.data.readers import hdf5
-from pointnet_tf.data.writers import NEW_FIELD, Labels
+from pointnet_tf.data.writers import Labels
 from pointnet_tf.errors import PointNetError
 
 
@@ -35,35 +35,34 @@ def write_hdf5(source: Path, output: Path, labels: Labels) -> None:
     shutil.copyfile(source, output)
     with h5py.File(output, "r+") as root:
         for key, values in _changed(found := hdf5.datasets(root), labels).items():
-            if key in found:
+            if key in found and values.dtype.kind != "U":
                 found[key][...] = values
             else:
-                root[key] = values
+                root.pop(key, None)
+                root[key] = np.char.encode(values, "utf-8") if values.dtype.kind == "U" else values
 
 
 def _changed(arrays: Mapping[str, Any], labels: Labels) -> dict[str, np.ndarray]:
     """The one array that gets the labels: that of the file's own, that of its points, or a new one."""
-    if labels.field and labels.field in arrays and (old := arrays[labels.field]).size == len(labels.class_ids):
-        values = np.array(labels.as_text(labels.names)) if old.dtype.kind in "US" else labels.as_type(old.dtype)
-        return {labels.field: values.reshape(old.shape)}
-    for key, array in arrays.items():
-        width = array.size // len(labels.class_ids)
-        if labels.field in (array.dtype.names or ()) or (labels.column is not None and width > max(labels.column, 3)):
-            return {key: _with_labels(array[...], labels)}
-    return {f"predicted_{NEW_FIELD}" if NEW_FIELD in arrays else NEW_FIELD: labels.as_type(np.dtype(np.int32))}
+    if labels.exists and labels.field in arrays:
+        old = arrays[labels.field]
+        if old.dtype.kind in "US":
+            return {labels.field: np.array(labels.as_text(labels.names)).reshape(old.shape)}
+        return {labels.field: labels.as_type(old.dtype).reshape(old.shape)}
+    if labels.exists:
+        return {labels.array: _with_labels(arrays[labels.array][...], labels)}
+    return {"labels" if labels.field in arrays else labels.field: labels.as_type(np.dtype(np.int32))}
 
 
 def _with_labels(array: np.ndarray, labels: Labels) -> np.ndarray:
     if names := array.dtype.names:
-        if not (field := labels.field or (labels.column is not None and names[labels.column])):
+        if not labels.exists:
             codes = labels.as_type(np.dtype(np.int32))
-            return recfunctions.append_fields(array.ravel(), NEW_FIELD, codes, usemask=False).reshape(array.shape)
+            return recfunctions.append_fields(array.ravel(), labels.field, codes, usemask=False).reshape(array.shape)
+        field = labels.field if labels.column is None else names[labels.column]
         array[field] = labels.as_type(array.dtype[field]).reshape(array.shape)
         return array
-    axis = max(
-        axis for axis, size in enumerate(array.shape) if size * len(labels.class_ids) == array.size
-    )  # of the values
-    columns = list(np.moveaxis(array, axis, 0))
-    at = len(columns) if labels.column is None else labels.column
-    columns[at : at + 1] = [labels.as_type(array.dtype).reshape(columns[0].shape)]
+    axis = max(axis for axis, size in enumerate(array.shape) if size * len(labels.class_ids) == array.size)
+    columns, at = list(np.moveaxis(array, axis, 0)), labels.column or 0
+    columns[at : at + labels.exists] = [labels.as_type(array.dtype).reshape(columns[0].shape)]
     return np.stack(columns, axis)

@@ -8,19 +8,19 @@ import lzf
 import numpy as np
 
 from pointnet_tf.data.readers import binary, pcd, text
-from pointnet_tf.data.writers import NEW_FIELD, Labels, records
-
-_NEW = {b"FIELDS": NEW_FIELD.encode(), b"COLUMNS": NEW_FIELD.encode(), b"SIZE": b"4", b"TYPE": b"U", b"COUNT": b"1"}
+from pointnet_tf.data.writers import Labels, records
 
 
 def write(source: Path, output: Path, labels: Labels) -> None:
     with source.open("rb") as file, output.open("wb") as written:
         names, types, count, encoding = pcd.parse_header(binary.header(file, "DATA"))
-        body, at = file.tell(), [*names, None].index(labels.field)
-        codes = labels.as_type(types[at].base if labels.field else np.dtype("<u4"))
+        body, at = file.tell(), [*names, labels.field].index(labels.field)
+        codes = labels.as_type(types[at].base if labels.exists else np.dtype("<u4"))
         file.seek(0)
         header = file.read(body)
-        for key, value in () if labels.field else _NEW.items():
+        name = re.sub(r"\W", "_", labels.field).encode()
+        new = {b"FIELDS": name, b"COLUMNS": name, b"SIZE": b"4", b"TYPE": b"U", b"COUNT": b"1"}
+        for key, value in () if labels.exists else new.items():
             header = re.sub(rb"(?im)^([ \t]*%s\b[^\r\n#]*[^\s#])" % key, rb"\1 " + value, header)
         written.write(header)
         if encoding == "ascii":
@@ -28,7 +28,7 @@ def write(source: Path, output: Path, labels: Labels) -> None:
                 numbers = [number for block in lines for number, _ in block.rows()]
             file.seek(body)
             cell = sum(dtype.shape[0] for dtype in types[:at])
-            records.write_lines(file, written, zip(numbers, labels.as_text(), strict=False), " ", cell)
+            records.write_lines(file, written, zip(numbers, labels.as_text(), strict=False), " ", cell, True)
         elif encoding == "binary":
             sizes = [dtype.itemsize for dtype in types]
             written.write(records.with_bytes(file.read(count * sum(sizes)), codes, sum(sizes[:at])))

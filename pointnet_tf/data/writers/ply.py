@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from pointnet_tf.data.readers import binary, ply, text
-from pointnet_tf.data.writers import NEW_FIELD, Labels, records
+from pointnet_tf.data.writers import Labels, records
 from pointnet_tf.errors import PointNetError
 
 _TYPES = {"f8": "double", "u1": "uchar", "i4": "int"}
@@ -22,20 +22,22 @@ def write(source: Path, output: Path, labels: Labels) -> None:
         vertex, before = elements[place], [element for element in elements[:place] if element.properties]
         if any(known.count_dtype for known in vertex.properties):
             raise PointNetError("its vertices have lists, so it cannot be written again; write a .labels file instead")
-        at = [*(known.name for known in vertex.properties), None].index(labels.field)
+        at = [*(known.name for known in vertex.properties), labels.field].index(labels.field)
         file.seek(0)
         header = file.read(body).splitlines(keepends=True)
-        if not labels.field:
+        if not labels.exists:
             ends = [number for number, line in enumerate(header) if line.split()[:1] in ([b"element"], [b"end_header"])]
-            header.insert(ends[place + 1], f"property int {NEW_FIELD}".encode() + re.sub(rb"[^\r\n]", b"", header[0]))
+            header.insert(
+                ends[place + 1], f"property int {labels.field}".encode() + re.sub(rb"[^\r\n]", b"", header[0])
+            )
         written.write(b"".join(header))
         order = ">" if any(b"binary_big_endian" in line for line in header) else "<"
-        codes = labels.as_type(vertex.properties[at].dtype if labels.field else np.dtype(f"{order}i4"))
+        codes = labels.as_type(vertex.properties[at].dtype if labels.exists else np.dtype(f"{order}i4"))
         if is_text:
             with text.Lines(file) as lines:
                 numbers = [number for block in lines for number, _ in block.rows()][sum(one.size for one in before) :]
             file.seek(body)
-            records.write_lines(file, written, zip(numbers, labels.as_text(), strict=False), " ", at)
+            records.write_lines(file, written, zip(numbers, labels.as_text(), strict=False), " ", at, True)
             return
         for element in (element for element in before if element.size):
             ply.read_binary(file, element)

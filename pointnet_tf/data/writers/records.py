@@ -19,19 +19,22 @@ def with_bytes(records: bytes, values: np.ndarray, start: int) -> bytes:
     return np.hstack([table[:, :start], new, table[:, start + new.shape[1] :]]).tobytes()
 
 
-def with_cell(line: str, separator: str, at: int, text: str) -> str:
-    """Puts the text in a row's cell, which may be a new one at its end. A blank separator is any run of blanks."""
+def with_cell(line: str, separator: str, at: int, text: str, replace: bool) -> str:
+    """Puts the text in a row's cell, or in a new one before it. A blank separator is any run of blanks."""
     row, rest = re.fullmatch(r"(.*?)( *(?:\s#\s.*)?[\r\n]*)", line, re.DOTALL).groups() if "#" in line else _ends(line)  # type: ignore[union-attr]
     if row.count('"') % 2:
         raise PointNetError("has a cell of several lines, so it cannot be written again; write a .labels file instead")
     if separator == " ":
         spans = [cell.span() for cell in re.finditer(r'(?:"[^"]*"|\S)+', row)]
-        return f"{row[: spans[at][0]]}{text}{row[spans[at][1] :]}{rest}" if at < len(spans) else f"{row} {text}{rest}"
+        if at >= len(spans):
+            return f"{row} {text}{rest}"
+        start, end = spans[at]
+        return row[:start] + text + (row[end:] if replace else f" {row[start:]}") + rest
     cells = (
         re.findall(rf'( *"[^"]*" *|.*?){re.escape(separator)}', row + separator) if '"' in row else row.split(separator)
     )
-    cells += [""] * (at + 1 - len(cells))
-    cells[at] = text
+    cells += [""] * (at - len(cells))
+    cells[at : at + replace] = [text]
     return separator.join(cells) + rest
 
 
@@ -41,7 +44,7 @@ def _ends(line: str) -> tuple[str, str]:
 
 
 def write_lines(
-    source: IO[bytes], output: IO[bytes], cells: Iterable[tuple[int, str]], separator: str, at: int
+    source: IO[bytes], output: IO[bytes], cells: Iterable[tuple[int, str]], separator: str, at: int, replace: bool
 ) -> None:
     """Copies the rest of a file, with these cells on the lines of these numbers, which count from 1 and rise."""
     lines, done = (TextIOWrapper(file, "utf-8", "surrogateescape", newline="") for file in (source, output))
@@ -49,7 +52,7 @@ def write_lines(
     number, text = next(remaining, (0, ""))
     for line_number, line in enumerate(lines, 1):
         if line_number == number:
-            line, (number, text) = with_cell(line, separator, at, text), next(remaining, (0, ""))
+            line, (number, text) = with_cell(line, separator, at, text, replace), next(remaining, (0, ""))
         done.write(line)
     lines.detach()
     done.detach()

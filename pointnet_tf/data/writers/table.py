@@ -4,7 +4,7 @@ from itertools import chain
 from pathlib import Path
 
 from pointnet_tf.data.readers import dialect, table, text
-from pointnet_tf.data.writers import NEW_FIELD, Labels, records
+from pointnet_tf.data.writers import Labels, records
 
 
 def write(source: Path, output: Path, labels: Labels) -> None:
@@ -12,20 +12,17 @@ def write(source: Path, output: Path, labels: Labels) -> None:
         with text.Lines(file) as lines:
             style = dialect.detect(head := lines.take())
         at, words, header = style.width, labels.as_text(), []
-        if labels.field and style.names:
-            at = style.names.index(labels.field)
+        if labels.column is not None:
+            at = [*style.numeric, at][labels.column]
+        elif labels.exists:
+            at = style.names.index(labels.field) if style.names else at - 1
             words = words if at in style.numeric else labels.as_text([_quoted(name) for name in labels.names])
-        elif labels.column is not None:
-            at = style.numeric[labels.column]
-        elif style.names:
-            above = [
-                number
-                for number, line in enumerate(head.lines[: style.start], 1)
-                if next(filter(None, style.names)) in line
-            ]
-            header = [(number, NEW_FIELD) for number in above[-1:]]
+        if style.names and not labels.exists:
+            first = next(filter(None, style.names))
+            above = [number for number, line in enumerate(head.lines[: style.start], 1) if first in line]
+            header = [(number, _quoted(labels.field)) for number in above[-1:]]
         rows = ((number, word) for (number, _), word in zip(table.data_rows(file, style), words, strict=True))
-        records.write_lines(again, written, chain(header, rows), style.separator, at)
+        records.write_lines(again, written, chain(header, rows), style.separator, at, labels.exists)
 
 
 def _quoted(name: str) -> str:
