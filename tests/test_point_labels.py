@@ -18,7 +18,7 @@ from pointnet_tf.data.shards import open_dataset
 from pointnet_tf.geometry.spec import ModelSpec
 
 RNG = np.random.default_rng(0)
-XYZ, RGB, IDS = RNG.random((40, 3)).round(4) * 9 + 1, RNG.integers(0, 256, (40, 3), np.uint8), RNG.integers(0, 3, 40)
+XYZ, RGB, IDS = (RNG.random((40, 3)) * 9 + 1).round(4), RNG.integers(0, 256, (40, 3), np.uint8), RNG.integers(0, 3, 40)
 SPEC = ModelSpec(("low", "=middle", "very high"), task="scenes", codes=(2, 7, 30))
 CODES = np.array(SPEC.codes)[IDS]
 

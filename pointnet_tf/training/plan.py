@@ -113,7 +113,7 @@ def make_plan(
     if asked.normalize:
         fixed |= from_data
     if whole_scenes:  # whatever the recipe, as a rare class is otherwise never found
-        from_data["balance"] = 0.3
+        from_data["balance"] = 0.4
     elif task != "classify":
         from_data["num_point"] = min(
             4096 if task == "scenes" else 2048, *(one.points for one in dataset.shards("train"))

@@ -46,13 +46,13 @@ RECIPES = {"paper": Recipe({}), "fast": Recipe(_TUNED, epochs=64), "best": Recip
 
 _ORIGINAL_POINTS = {"decay_rate": 0.5, "rotation": "none", "jitter": 0.0}
 _TUNED_POINTS = _TUNED | {
-    "learning_rate": 0.004,
+    "learning_rate": 0.008,
     "label_smoothing": 0.0,
     "scale": 1.2,
     "iou_weight": 1.0,
     "eval_every": 8,
 }
-_PARTS = _TUNED_POINTS | {"num_point": 2048, "early_points": 256}
+_PARTS = _TUNED_POINTS | {"num_point": 2048, "early_points": 256, "batch_size": 16}
 _SCENES = _TUNED_POINTS | {"num_point": 256, "batch_size": 16, "early_points": 0, "brightness": 0.15}
 _BY_TASK = {
     "classify": RECIPES,
