@@ -90,7 +90,7 @@ def test_numpy_gives_the_logits_of_keras_and_only_a_categorys_own_parts(saved):
 def test_an_export_labels_every_point_at_any_size(saved, name, tmp_path):
     model, loaded = saved
     pn.export(loaded, tmp_path / name)
-    clouds = random_clouds(loaded.spec, 1100 if loaded.spec.is_local else 51)
+    clouds = random_clouds(loaded.spec, 2100 if loaded.spec.is_local else 51)
     outputs, logits = serve(tmp_path / name, clouds), model(clouds).numpy()
     assert outputs.keys() == {"logits", "probabilities", "class_id"}
     np.testing.assert_allclose(outputs["logits"], logits, atol=2e-3 * np.abs(logits).max())

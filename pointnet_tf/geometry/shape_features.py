@@ -10,8 +10,8 @@ from pointnet_tf.geometry import cells
 from pointnet_tf.geometry.patches import UPPER, dot, outer, patch, pick, powers, root
 from pointnet_tf.geometry.transforms import Array, normalize
 
-RADII = (0.1, 0.2, 0.45)  # of the neighbourhoods, in the unit sphere
-SUPPORT = 1024  # the most points that neighbours are looked for among, which keeps the cost linear in N
+RADII = (0.05, 0.12, 0.35)  # of the neighbourhoods, in the unit sphere
+SUPPORT = 2048  # the most points that neighbours are looked for among, which keeps the cost linear in N
 WIDTH = 24 * len(RADII) + 2
 
 

@@ -30,8 +30,8 @@ def draw(
         "prediction": palette[predicted[rows]],
         f"errors: {wrong.sum() / labelled:.1%} of the labelled points": np.where(wrong[rows], ORANGE, "#d9d9d9"),
     }
-    with picture(path, (13, 5.2), "evaluate", dpi=110) as figure:
-        figure.suptitle(shorten(title, 90) + ("" if is_open.all() else " (cut open)"))
+    with picture(path, (13, 4.6), "evaluate", dpi=110) as figure:
+        figure.suptitle(shorten("/".join(title.split("/")[-3:]), 90) + ("" if is_open.all() else " (cut open)"))
         for axes, (heading, shades) in zip(figure.subplots(1, 3), panels.items(), strict=True):
             axes.scatter(view[:, 0], view[:, 1], c=shades, s=np.clip(80_000 / len(rows), 1.5, 12), linewidths=0)
             axes.set(title=heading, aspect="equal")
@@ -47,10 +47,11 @@ def draw(
 
 
 def _inside_of_room(xyz: np.ndarray) -> np.ndarray:
-    """[N] booleans. All are true unless much of a large cloud lies in a thin layer at its top."""
+    """[N] booleans. All are true unless a large cloud has a ceiling: a thin layer at its top that covers most of it."""
     low, high = np.quantile(xyz, [0.005, 0.995], axis=0)
     shares = (xyz - low) / np.maximum(high - low, 1e-9)
-    if len(xyz) < 5000 or np.mean(shares[:, 1] > 0.9) < 0.12 or np.mean(shares[:, 1] < 0.1) < 0.08:
+    squares = np.floor(shares[:, ::2] * 16) @ [1, 64]
+    if len(xyz) < 5000 or len(np.unique(squares[shares[:, 1] > 0.85])) < 0.7 * len(np.unique(squares)):
         return np.ones(len(xyz), bool)
     towards_camera = np.sign(seen_from(np.eye(3), 35, 35)[:, 2])
     return ((shares - 0.5) * towards_camera < 0.42).all(axis=1)
