@@ -14,6 +14,7 @@ from pypcd4 import Encoding, PointCloud
 import pointnet_tf as pn
 from pointnet_tf import PointNetError
 from pointnet_tf.data import clouds, point_labels, readers, writers
+from pointnet_tf.data.readers import unnamed
 from pointnet_tf.data.shards import open_dataset
 from pointnet_tf.geometry.spec import ModelSpec
 
@@ -69,6 +70,10 @@ def test_a_laz_keeps_its_system_its_precision_and_every_other_field(tmp_path):
     las.write(tmp_path / "a.laz")
     after = laspy.read(relabel(tmp_path / "a.laz", tmp_path / "b.laz"))
     assert (after.classification == CODES).all() and after.header.are_points_compressed
+    before = laspy.read(tmp_path / "a.laz")
+    assert [record.record_data_bytes() for record in after.vlrs] == [
+        record.record_data_bytes() for record in before.vlrs
+    ]
     after.classification = las.classification
     assert after.points.array.tobytes() == las.points.array.tobytes() and after.evlrs[0].record_data == b"kept"
     assert after.header.parse_crs().to_epsg() == 2154 and (after.header.scales == header.scales).all()
@@ -205,7 +210,14 @@ def test_rooms_with_annotations(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "names", ["ground\npole\nroof", "code,name\n2,ground\n7,pole\n30,roof", "roof: 30\r\npole: 7\r\nground: 2"]
+    "names",
+    [
+        "ground\npole\nroof",
+        "Name\nground\npole\nroof",
+        "ground 2\npole 7\nroof 30",
+        "code,name\n2,ground\n7,pole\n30,roof",
+        "roof: 30\r\npole: 7\r\nground: 2",
+    ],
 )
 def test_codes_have_names_and_the_noise_code_is_a_class(names, tmp_path):
     (tmp_path / "set").mkdir()
@@ -241,7 +253,12 @@ def test_bad_input_is_named_and_nothing_is_written(name, content, message, tmp_p
 def test_only_labels_are_ever_replaced(tmp_path):
     np.savetxt(tmp_path / "a.pts", table := np.column_stack([XYZ, RGB[:, 0]]), "%g")  # an intensity, where labels were
     assert (
-        np.loadtxt(relabel(tmp_path / "a.pts", tmp_path / "b.pts", layout=("xyz", "label"))) == np.c_[table, CODES]
+        np.loadtxt(
+            relabel(
+                tmp_path / "a.pts", tmp_path / "b.pts", layout=unnamed.for_prediction(table.T, ("xyz", "label"), CODES)
+            )
+        )
+        == np.c_[table, CODES]
     ).all()
     np.savetxt(tmp_path / "a.xyz", np.hstack([XYZ, RGB]), "%g")
     relabel(tmp_path / "a.xyz", tmp_path / "b.xyz", layout=("xyz", "label", "rgb"))
@@ -281,3 +298,27 @@ def test_a_drawn_split_trains_on_every_class_and_no_channel_gives_the_label_away
     clouds = [np.tile(cloud, (2, 1)) for cloud in clouds]
     report = pn.prepare((clouds, np.tile(labels, 2)), tmp_path, task="scenes", seed=seed, ignore_label="unknown")
     assert report.spec.codes == (30, 31) and report.points["train", 1] and report.spec.channels == ("xyz",)
+
+
+@pytest.mark.parametrize(
+    ("extra", "expected"),
+    [
+        ([RGB], "xyz,rgb,label"),
+        ([RGB, CODES], "xyz,rgb,label"),
+        ([RGB, 0 * CODES], "xyz,rgb,label"),
+        ([RGB // 8 + 90, 0 * CODES + 255], "xyz,rgb,skip"),
+        ([XYZ[:, 0] * 100 - 500, RGB], "xyz,intensity,rgb"),
+    ],
+)
+def test_the_columns_of_a_file_to_predict_for(extra, expected):
+    found = unnamed.for_prediction(list(np.column_stack([XYZ, *extra]).T), ("xyz", "rgb", "label"), SPEC.codes)
+    assert ",".join(found) == expected
+
+
+@pytest.mark.parametrize(
+    ("extra", "message"), [([RGB], "last three look like rgb"), ([RGB, CODES, IDS], "--label_field 6 or 7")]
+)
+def test_a_doubtful_label_column_is_refused(extra, message, tmp_path):
+    np.save(tmp_path / "a.npy", np.column_stack([XYZ, *extra]))
+    with pytest.raises(PointNetError, match=message):
+        read_labels(tmp_path / "a.npy")

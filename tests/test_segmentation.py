@@ -18,7 +18,7 @@ import pointnet_tf as pn
 from pointnet_tf import PointNetError
 from pointnet_tf.cli import main
 from pointnet_tf.geometry.spec import ModelSpec
-from pointnet_tf.prediction import labelling
+from pointnet_tf.prediction import labelling, scene_checks
 from pointnet_tf.tasks.point_scores import PointScores, iou_counts
 
 QUICK = {"recipe": "fast", "model": own_network, "max_epoch": 2}
@@ -188,3 +188,16 @@ def test_the_two_protocols():
     assert PointScores(tallies, 0, parts).miou == pytest.approx(((1 / 2 + 2 / 3 + 1) / 3 + (3 / 4 + 0) / 2) / 2)
     scenes = PointScores(tallies, 0, ModelSpec(tuple("abcde"), task="scenes"))
     assert (scenes.miou, scenes.accuracy) == pytest.approx(((1 / 2 + 2 / 3 + 3 / 4) / 3, 6 / 8))
+
+
+def test_a_scene_in_another_unit_or_with_another_intensity_is_noticed():
+    spec = ModelSpec(
+        ("a", "b"), task="scenes", channels="xyz,intensity", typical_ranges={"xyz": (0, 8), "intensity": (0, 0.05)}
+    )
+    xyz = village(np.random.default_rng(0))[0]
+    cloud = np.c_[xyz - xyz.min(axis=0), np.full(len(xyz), 0.03)]
+    assert not list(scene_checks.doubts(cloud, spec))
+    assert "sparser" in next(scene_checks.doubts(cloud * [1000, 1000, 1000, 1], spec))
+    assert (
+        "another scale" in next(scene_checks.doubts(bright := cloud * [1, 1, 1, 16], spec)) and not bright[:, 3].any()
+    )

@@ -9,6 +9,7 @@ import atexit
 import gc
 import importlib
 import inspect as python_inspect
+import io
 import os
 import sys
 from collections.abc import Iterable, Mapping, Sequence
@@ -45,6 +46,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         print(f"error: no command {name!r}\n\n{_overview()}", file=sys.stderr)
         return 2
 
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # for a class name that the terminal cannot show
     gc.set_threshold(100_000)  # imports and tracing make many objects, and the usual collections of them take long
     atexit.register(gc.freeze)  # and so does the last one
     command = importlib.import_module(f"{__name__}.{name}")

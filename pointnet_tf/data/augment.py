@@ -9,6 +9,7 @@ from pointnet_tf import geometry
 from pointnet_tf.geometry.spec import UNLABELLED
 
 ROTATIONS = ("none", "up", "quarter", "so3")
+_WITHOUT_INTENSITY = 0.15  # the share of the clouds, under `brightness`
 JITTER_CLIP = 5  # in standard deviations: the original's 0.05 at 0.01
 
 
@@ -54,6 +55,8 @@ class Augmentation:
             if self.brightness and name in geometry.BRIGHTNESS_CHANNELS:
                 tint = rng.normal(0, 0.25, (batch, 1, span.stop - span.start))
                 clouds[..., span] *= np.exp(self.brightness * (rng.normal(0, 1, (batch, 1, 1)) + tint))
+                if name == "intensity":  # which many files declare, and leave at zero
+                    clouds[..., span] *= rng.random((batch, 1, 1)) > _WITHOUT_INTENSITY
         return clouds
 
 

@@ -79,6 +79,15 @@ def _convert(
             )
         _check_classes(report, entries)
 
+        layouts = {file.columns: shown[entry.name] for entry, file in zip(entries, files, strict=True) if file.columns}
+        if (
+            target.spec.labels_points
+            and len({tuple(name for name in one if name not in ("skip", "intensity")) for one in layouts}) > 1
+        ):
+            found = "".join(f"\n  {name}: {','.join(columns)}" for columns, name in layouts.items())
+            raise PointNetError(
+                f"the files' columns have no names, and look different; name them with --channels:{found}"
+            )
         numbers = {name: number for number, name in enumerate(report.class_names)}
         labels = np.array([numbers[entry.class_name] for entry in entries])
         spec, notes = survey(files, labels, target.spec, bool(layout))
@@ -152,7 +161,8 @@ def _with_splits(
         raise PointNetError("there are no test shapes: the files of each class are copies of one shape")
     if "test" not in sides and target.spec.labels_points:
         raise PointNetError(
-            "splits are by file, so at least two are needed, of one category; cut a single scene into tiles"
+            "splits are by file, so "
+            + ("a category needs two files or more" if target.spec.task == "parts" else "cut a single scene into tiles")
         )
     if untested := sorted(set(report.class_names) - {entry.class_name for entry in entries if entry.split == "test"}):
         report.notes.append(f"there is no test shape of {', '.join(untested)}")

@@ -47,6 +47,8 @@ def assign_class_ids(
         raise PointNetError(f"the points have fewer than two classes: {titles}. Is --label_field the right one?")
     if (commonest := Counter(titles).most_common(1)[0])[1] > 1:
         raise PointNetError(f"each class needs its own name, but {commonest[0]!r} is the name of {commonest[1]} codes")
+    spellings = Counter(title.casefold() for title in titles)
+    notes += [f"{title} differs from another class only in case" for title in titles if spellings[title.casefold()] > 1]
     places = {pair: number for number, pair in enumerate(classes)}
     categories = {
         name: [at for at, pair in enumerate(classes) if pair[0] == name] for name in sorted(dict(classes)) if name
@@ -87,10 +89,15 @@ def with_every_class_in_training(entries: list[Entry], drawn: Sequence[bool], cl
 
 def _named_codes(lines: list[str], codes: list[int], ignored: Collection[str]) -> dict[int, str]:
     """Each line has a code and a name, in either order; or only a name, for the codes from 0 or those in use."""
-    for pattern in (r"(?P<code>\d+)[\s:=,;]+(?P<name>.*[^\s,;])[,;]*", r"(?P<name>.+?)\s*[:=,;\t]\s*(?P<code>\d+)"):
+    for pattern in (r"(?P<code>\d+)[\s:=,;]+(?P<name>.*[^\s,;])[,;]*", r"(?P<name>.+?)[\s:=,;]+(?P<code>\d+)"):
         pairs = [pair for line in lines if (pair := re.fullmatch(pattern, line, re.ASCII))]
-        if len(pairs) >= max(len(lines) - 1, 1):  # one may be a header
+        if len({pair["name"] for pair in pairs}) >= max(len(lines) - 1, 2):  # one may be a header
             return {int(pair["code"]): pair["name"] for pair in pairs}
+    lines = (
+        lines[1:]
+        if lines and re.fullmatch(r"(?i)#.*|((class|label)[ _]?)?(names?)?|classes|labels", lines[0])
+        else lines
+    )
     used = [code for code in codes if str(code) not in ignored]
     for choice in (range(len(lines)), codes, used):
         if not lines or (len(choice) == len(lines) and set(used) <= set(choice)):

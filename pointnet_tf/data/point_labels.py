@@ -9,8 +9,8 @@ import numpy as np
 
 from pointnet_tf import geometry
 from pointnet_tf.data.readers import cells, fields, names, text
-from pointnet_tf.data.readers.scan import Scan
-from pointnet_tf.data.readers.unnamed import name_columns
+from pointnet_tf.data.readers.scan import UNNAMED, Scan
+from pointnet_tf.data.readers.unnamed import default_label_column, name_columns
 from pointnet_tf.data.shard_file import MAX_UNNAMED_CLASSES
 from pointnet_tf.errors import PointNetError
 from pointnet_tf.geometry.spec import UNLABELLED
@@ -39,12 +39,12 @@ class LabelledScan(NamedTuple):
 
 def with_labels(scan: Scan, layout: fields.Layout, wanted: str | None, labels: np.ndarray | None) -> LabelledScan:
     """Labels a scan from the `wanted` field, else by `labels`, else from its usual one. Its file must be open."""
-    columns = [load() for name, load in scan.stored.items() if name.startswith(fields.UNNAMED)]
+    columns = scan.unnamed_columns()
     field = _find_field(scan, layout, wanted, len(columns)) if wanted or labels is None else None
     if field:
         labels = scan.stored[field]()
     if columns:
-        at = int(field.removeprefix(fields.UNNAMED)) - 1 if field and field.startswith(fields.UNNAMED) else None
+        at = int(field.removeprefix(UNNAMED)) - 1 if field and field.startswith(UNNAMED) else None
         layout = layout if "label" in layout else name_columns(columns, layout, at)
         named, field = fields.from_unnamed(columns, layout), field if at is None else None
         scan = dataclasses.replace(scan, channels=scan.channels | named.channels, hint=named.hint)
@@ -69,7 +69,7 @@ def _find_field(scan: Scan, layout: fields.Layout, wanted: str | None, unnamed: 
     if field := names.label_among(list(scan.stored), wanted):
         return field
     if not wanted and "label" not in layout and unnamed > max(3, fields.layout_width(layout)):
-        return f"{fields.UNNAMED}{unnamed}"
+        return f"{UNNAMED}{default_label_column(scan.unnamed_columns(), layout) + 1}"
     missing = f"field {wanted}" if wanted else "label field"
     raise PointNetError(f"has no {missing}; it has {', '.join(scan.fields[:40])}. {_ADVICE}")
 

@@ -66,7 +66,7 @@ def _read(item: File | InMemory, name: str, target: Target, layout: Layout) -> R
     except PointNetError as error:
         return str(error)
     if spec.task == "scenes":  # tiles of flat ground are alike, so only equal files are copies
-        shape, profile = splits.exact_fingerprint(digest), np.zeros(0)
+        shape, profile = splits.exact_fingerprint(digest), sample.values["xyz"].max(axis=0)
     else:
         shape = splits.fingerprint(scan, sample, spec.normalize in geometry.KEEPS_SIZE)
         profile = orientation.profile(sample.values["xyz"])

@@ -16,6 +16,7 @@ _SPLIT_FOLDER = re.compile(
     r"|(?P<val>val(id|idate|idation)?|dev|eval|evaluation|验证集?))(data)?(sets?|split|files|samples|scans)?"
 )
 _EXPECTED = "expected a folder for each class, such as chair/a.ply, chair/train/a.ply or train/chair/a.ply"
+_EXPECTED += ". For labelled points, give --task parts or scenes"
 
 
 class Entry(NamedTuple):

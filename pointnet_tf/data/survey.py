@@ -19,7 +19,7 @@ class FileFacts(NamedTuple):
 
     digest: bytes
     fingerprint: np.ndarray
-    profile: np.ndarray
+    profile: np.ndarray  # see `orientation`; of a scene, the size of its box
     up_axis: str | None
     unit: float | None
     extremes: Ranges
@@ -51,6 +51,10 @@ def survey(
                 "if they stand upright, or train with --rotation_invariant if they lie any way round"
             )
     overridden = up_axis == asked.up_axis and any(file.up_axis not in (None, up_axis) for file in files)
+    if asked.task == "scenes" and not any(file.unit for file in files):
+        sizes = [float(file.profile.max()) for file in files]
+        if max(sizes) > 100 * min(sizes):
+            notes.append(f"the scenes are from {min(sizes):.3g} to {max(sizes):.3g} wide; are they all in one unit?")
     if asked.labels_points:
         asked, chosen = _with_columns(files, asked, channels_given)
         notes += chosen

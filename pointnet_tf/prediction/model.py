@@ -2,6 +2,7 @@
 
 import dataclasses
 import os
+import sys
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -13,18 +14,20 @@ from threadpoolctl import threadpool_limits
 from pointnet_tf import geometry
 from pointnet_tf.data import writers
 from pointnet_tf.data.clouds import Source, layout_for, read_scan
-from pointnet_tf.data.readers.fields import parse_layout
+from pointnet_tf.data.readers import fields, unnamed
+from pointnet_tf.data.readers.fields import Layout
 from pointnet_tf.data.readers.scan import Scan
 from pointnet_tf.data.samples import Sample, draw_sample, whole_sample
 from pointnet_tf.errors import PointNetError, naming
 from pointnet_tf.geometry.spec import ModelSpec, check_choice
 from pointnet_tf.graph.model import StoredModel
-from pointnet_tf.prediction import labelling
+from pointnet_tf.prediction import labelling, scene_checks
 from pointnet_tf.prediction.loading import BUNDLED, read_model
 from pointnet_tf.tasks import task_of
 from pointnet_tf.tasks.classify import Prediction
 from pointnet_tf.tasks.segment import Labelling
 
+_NAME_THEM = "Its columns have no names; name them all, in order, with --channels (`skip` leaves one out)"
 Columns = str | Sequence[str] | None
 
 
@@ -36,7 +39,7 @@ class Model:
 
     def read_sample(self, source: Source, channels: Columns = None) -> Sample:
         """The points that the model takes from a source, as they are stored there."""
-        return self._sample(self._scan(source, channels))
+        return self._sample(self._scan(source, channels)[0])
 
     def load_cloud(
         self, source: Source, up_axis: str | None = None, channels: Columns = None, category: str | None = None
@@ -92,15 +95,20 @@ class Model:
         def answer(source: Source, output: Path | None) -> Prediction | Labelling | PointNetError:
             try:
                 with naming(source):
-                    sample = self._sample(scan := self._scan(source, channels))
+                    scan, layout = self._scan(source, channels)
+                    sample = self._sample(scan)
                     cloud = self._cloud(sample, up_axis, category)
                     if not self.spec.labels_points:
                         return task_of(self.spec).prediction(self.stored.network(cloud[None]), top_k)
                     if self.spec.task == "scenes":
                         sample.values.clear()  # to spare the memory
+                        for doubt in scene_checks.doubts(cloud, self.spec):
+                            print(
+                                f"note: {source if isinstance(source, str | os.PathLike) else 'array'}: {doubt}",
+                                file=sys.stderr,
+                            )
                     found = labelling.label(self.stored, scan, cloud, sample, outputs is None)
                     if output:
-                        layout = parse_layout(channels) if channels else self.spec.columns
                         writers.write(Path(str(source)), output, scan, self.spec, layout, found.class_ids)
                     return found
             except PointNetError as error:
@@ -114,27 +122,25 @@ class Model:
         with threadpool_limits(1, "blas"), ThreadPoolExecutor(min(os.cpu_count() or 1, labelling.MOST_THREADS)) as pool:
             yield from pool.map(answer, sources, places)
 
-    def _scan(self, source: Source, channels: Columns) -> Scan:
-        layout = layout_for(
-            [name for name in self.spec.channels if name != "room"], channels or self.spec.columns or None
-        )
+    def _scan(self, source: Source, channels: Columns) -> tuple[Scan, Layout]:
+        """The scan, and what its columns are taken for if they have no names."""
+        stored = [name for name in self.spec.channels if name != "room"]
+        scan = read_scan(source, layout := layout_for(stored, channels or self.spec.columns or None))
         if not self.spec.labels_points:
-            return read_scan(source, layout)
-        # Any labels that the source has already must not matter, so not even its class of noise does.
-        return dataclasses.replace(
-            read_scan(source, layout + ("label",) * (bool(layout) and "label" not in layout)), noise=None
-        )
+            return scan, layout
+        if columns := scan.unnamed_columns():
+            if not channels:
+                layout = unnamed.for_prediction(columns, layout or ("xyz",), self.spec.codes)
+            named = fields.from_unnamed(
+                columns, (*layout, *["skip"] * (len(columns) == fields.layout_width(layout) + 1))
+            )
+            own = {name: values for name, values in scan.channels.items() if scan.array and name not in layout}
+            scan = dataclasses.replace(scan, channels=own | named.channels, hint=named.hint or _NAME_THEM)
+        return dataclasses.replace(scan, noise=None), layout  # the labels that it has must not matter, even as noise
 
     def _sample(self, scan: Scan) -> Sample:
         if self.spec.task == "scenes":
-            sample = whole_sample(scan, self.spec.channels)
-            for name in (
-                name for name, kind in sample.kinds.items() if not any(sample.extremes[kind]) and len(scan) > 100
-            ):
-                raise PointNetError(
-                    f"its {name} is zero throughout, and the model needs it; train one with other --channels"
-                )
-            return sample
+            return whole_sample(scan, self.spec.channels)
         return draw_sample(scan, self.spec.num_point, self.spec.channels)
 
     def _cloud(self, sample: Sample, up_axis: str | None, category: str | None) -> np.ndarray:
@@ -145,8 +151,9 @@ class Model:
 
     def _check(self, up_axis: str | None, category: str | None) -> None:
         check_up_axis(self.spec, up_axis)
-        if self.spec.categories:
-            check_choice("--category", category, tuple(self.spec.categories))
+        if self.spec.categories and category not in self.spec.categories:
+            found = f"got {category!r}" if category else "the model knows the parts of each"
+            raise PointNetError(f"--category must be one of {', '.join(self.spec.categories)}; {found}")
 
 
 def check_up_axis(spec: ModelSpec, up_axis: str | None) -> None:

@@ -85,7 +85,9 @@ class Settings:
     jitter: float = _setting(0.01, "The deviation of each coordinate's noise, which is clipped at five times this.")
     point_dropout: float = _setting(0.0, "Drop a random share, up to this, of each shape's points.", high=0.99)
     outliers: float = _setting(0.0, "Scatter a random share, up to this, of each shape's points.", high=1)
-    brightness: float = _setting(0.0, "The deviation of the logarithm of a random factor on colour and intensity.")
+    brightness: float = _setting(
+        0.0, "Multiply colour and intensity by a log-normal factor of this deviation, and at times drop intensity."
+    )
 
     channels: str | None = _setting(
         None, "xyz and any of rgb, intensity, normal. Unless given: all that `prepare` stored, or xyz."

@@ -7,12 +7,11 @@ import numpy as np
 
 from pointnet_tf import geometry
 from pointnet_tf.data.readers import names
-from pointnet_tf.data.readers.scan import Scan
+from pointnet_tf.data.readers.scan import UNNAMED, Scan
 from pointnet_tf.errors import PointNetError
 
 Layout = tuple[str, ...]  # channel names, "skip" and "label", in the order of a file's columns
 
-UNNAMED = "column "  # and its number from 1 is the name of a column that has none
 _NAME_THEM = "Rename them, or name all its columns of numbers, in order, with --channels (`skip` leaves one out)"
 _SPLAT_COLOURS = ("f_dc_0", "f_dc_1", "f_dc_2")
 _SPLAT_SCALE = 0.28209479  # the spherical harmonic of degree 0

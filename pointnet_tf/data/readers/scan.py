@@ -8,6 +8,7 @@ import numpy as np
 
 from pointnet_tf.errors import PointNetError
 
+UNNAMED = "column "  # and its number from 1 is the name of a column that has none
 MAX_POINTS = 50_000_000
 MAX_BYTES = 2 * 1024**3
 
@@ -39,6 +40,9 @@ class Scan:
 
     def __len__(self) -> int:
         return len(self.channels["xyz"][0])
+
+    def unnamed_columns(self) -> list[np.ndarray]:
+        return [load() for name, load in self.stored.items() if name.startswith(UNNAMED)]
 
     def finite(self, channel: str = "xyz") -> np.ndarray:
         """[N] booleans: where the channel has no NaN or infinity."""

@@ -68,10 +68,10 @@ def write(
     labels = Labels(
         class_ids, np.array(spec.codes), spec.class_names, field or spec.label_field or "label", bool(field), scan.array
     )
-    unnamed = [name for name in stored if name.startswith(fields.UNNAMED)]
+    unnamed = scan.unnamed_columns()
     if unnamed and not field:
         at, width = (fields.label_column(layout), fields.layout_width(layout)) if "label" in layout else (0, 0)
-        exists = len(unnamed) == width and _are_codes(scan.stored[unnamed[at]](), len(spec.codes))
+        exists = len(unnamed) == width
         labels = labels._replace(exists=exists, column=at if exists or len(unnamed) == width - 1 else len(unnamed))
     with atomic.replacing(output) as scratch:
         if output.suffix.lower() in _LISTS:
@@ -86,11 +86,6 @@ def write(
         else:
             module, function = _WRITERS[source.suffix.lower()].split(".")
             getattr(importlib.import_module(f"{__name__}.{module}"), function)(source, scratch, labels)
-
-
-def _are_codes(column: np.ndarray, classes: int) -> bool:
-    """A file to predict for may have a measurement where the training files had their labels."""
-    return not (np.nan_to_num(column) % 1).any() and len(np.unique(column)) <= 2 * classes + 8
 
 
 def colours(count: int) -> np.ndarray:

@@ -44,7 +44,7 @@ def write_hdf5(source: Path, output: Path, labels: Labels) -> None:
 
 def _changed(arrays: Mapping[str, Any], labels: Labels) -> dict[str, np.ndarray]:
     """The one array that gets the labels: that of the file's own, that of its points, or a new one."""
-    if labels.exists and labels.field in arrays:
+    if labels.exists and labels.column is None and labels.field in arrays:
         old = arrays[labels.field]
         if old.dtype.kind in "US":
             return {labels.field: np.array(labels.as_text(labels.names)).reshape(old.shape)}
