@@ -10,8 +10,10 @@ import pytest
 import small_network
 import tensorflow as tf
 from conftest import ROOT, randomized, step_of
+from labelled_clouds import village
+from test_segment_networks import own_network
 
-from pointnet_tf import get_model
+from pointnet_tf import get_model, prepare, train
 from pointnet_tf.cli import main
 from pointnet_tf.errors import PointNetError
 from pointnet_tf.evaluation.evaluator import Evaluator
@@ -127,6 +129,18 @@ def test_mirrored_scores_each_shape_once_and_its_run_resumes_on_one_device(
     assert (together["eval_accuracy"], together["eval_loss"]) == pytest.approx((alone["accuracy"], alone["loss"]))
     assert main([*command, "--max_epoch=2"]) == 0
     assert len(read_metrics(tmp_path)) == 2
+
+
+def test_labelled_points_are_learnt_on_replicas_as_on_one_device(no_export, tmp_path, monkeypatch):
+    monkeypatch.setattr(distributed, "join", lambda _: mirrored())
+    xyz, labels = zip(*(village(np.random.default_rng(seed), 12) for seed in range(4)), strict=True)
+    prepare((xyz, labels), tmp_path / "shards", task="scenes")
+    flags = {"recipe": "fast", "model": own_network, "max_epoch": 2, "optimizer": "momentum", "learning_rate": 1e-3}
+    for kind in ("none", "mirrored"):
+        train(tmp_path / "shards", tmp_path / kind, distribute=kind, batch_size=5, **flags)
+    alone, together = (read_metrics(tmp_path / kind)[-1] for kind in ("none", "mirrored"))
+    for name in ("loss", "accuracy", "eval_loss", "eval_miou"):
+        assert together[name] == pytest.approx(alone[name], rel=0.01)
 
 
 def test_two_workers_survive_a_kill_and_learn_what_one_process_does(forked, train_flags, tmp_path):

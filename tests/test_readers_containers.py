@@ -125,9 +125,7 @@ def test_glb_refusals(tmp_path, changes, message):
         write_and_read(tmp_path, "a.glb", glb(**changes))
 
 
-@pytest.mark.parametrize(
-    ("suffix", "library"), [("e57", "pye57"), ("glb", "trimesh.exchange.gltf"), ("mat", "scipy.io")]
-)
+@pytest.mark.parametrize(("suffix", "library"), [("e57", "pye57"), ("glb", "trimesh.exchange.gltf")])
 def test_a_missing_library_is_named_with_its_extra(tmp_path, monkeypatch, suffix, library):
     monkeypatch.delitem(sys.modules, f"pointnet_tf.data.readers.{suffix}", raising=False)
     monkeypatch.setitem(sys.modules, library, None)

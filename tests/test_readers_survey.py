@@ -74,7 +74,7 @@ def test_las_units_from_geotiff_keys(tmp_path, keys, units):
 @pytest.mark.parametrize("point_format", [0, 6])
 def test_las_withheld_and_noise_are_flagged(tmp_path, point_format):
     scan = read_las(tmp_path / "a.las", point_format=point_format, classification=[2, 7, 18, 2], withheld=[0, 0, 0, 1])
-    assert scan.flagged.tolist() == [False, True, True, True]
+    assert (scan.flagged.tolist(), scan.noise.tolist()) == ([False, False, False, True], [False, True, True, False])
 
 
 STILL = "0 0 0\n1 0 0\n0 1 0\n0 0 1\n1 0 0 0\n0 1 0 0\n0 0 1 0\n0 0 0 1\n"
