@@ -121,7 +121,7 @@ def test_a_bad_network_is_refused_before_anything_is_written(code, words, train_
         ({"optimizer": "sgd"}, "must be one of adam"),
         ({"max_epoch": "3"}, "type int"),
         ({"recipe": "quick"}, "must be one of paper"),
-        ({"model": "pointnet_seg"}, "pointnet_cls or pointnet_cls_basic"),
+        ({"model": "pointnet_seg"}, "pointnet_cls, pointnet_cls_basic"),
         ({"model": layers.Dense(3)}, "must be a function"),
         ({"data_dir": (np.zeros((4, 9, 3)), [0, 1])}, "4 clouds and labels of shape"),
     ],
