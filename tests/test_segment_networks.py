@@ -96,3 +96,12 @@ def test_an_export_labels_every_point_at_any_size(saved, name, tmp_path):
     np.testing.assert_allclose(outputs["logits"], logits, atol=2e-3 * np.abs(logits).max())
     np.testing.assert_allclose(outputs["probabilities"], ops.softmax(outputs["logits"]), atol=1e-5)
     assert (outputs["class_id"] == outputs["logits"].argmax(axis=-1)).all()
+
+
+def test_dropout_over_points_keeps_each_value_independently():
+    points = keras.Input((None, 64))
+    model = keras.Model(points, tf_util.dropout(points, keep_prob=0.7))
+    first, second = (model(np.ones((4, 1000, 64), "f"), training=True).numpy().reshape(-1, 64) for _ in range(2))
+    assert np.unique(first) == pytest.approx([0, 1 / 0.7]) and np.abs((first > 0).mean(axis=0) - 0.7).max() < 0.035
+    assert np.abs(np.corrcoef(np.hstack([first, second]).T) - np.eye(128)).max() < 0.08
+    assert (first > 0).sum(axis=1).var() == pytest.approx(64 * 0.7 * 0.3, rel=0.1)

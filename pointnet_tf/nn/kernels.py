@@ -5,8 +5,9 @@ Sizes from `ops.shape` may be numbers or tensors, so nothing here branches on on
 """
 
 from collections.abc import Callable
+from typing import Any
 
-from keras import ops, tree
+from keras import ops, random, tree
 
 from pointnet_tf.geometry import Array
 from pointnet_tf.nn import replicas
@@ -95,6 +96,18 @@ def max_over_points(points: Array) -> Array:
         return top, gradient
 
     return pooled(points)
+
+
+def hashed_dropout(values: Array, rate: float, seed: Any) -> Array:
+    """Dropout that draws a random number for each row and each column, and hashes the two for each value.
+
+    On a CPU, XLA takes longer to draw one for each value of every point than to multiply the points by a wide layer.
+    """
+    shapes = ((*ops.shape(values)[:-1], 1), values.shape[-1:])
+    bits = ops.bitwise_xor(*(random.randint(shape, 0, 2**31 - 1, seed=seed) for shape in shapes))
+    for shift, multiplier in ((16, 0x7FEB352D), (15, 0x31848BAB)):  # the products wrap around
+        bits = ops.bitwise_xor(bits, ops.right_shift(bits, shift)) * multiplier
+    return ops.where(bits >= int(rate * 2**32) - 2**31, values / (1 - rate), 0)
 
 
 def pad_to_tiles(points: Array, multiple: int) -> tuple[Array, Array]:

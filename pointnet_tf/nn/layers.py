@@ -234,7 +234,10 @@ class Dropout(keras.layers.Dropout):
         self.is_training = is_training
 
     def call(self, inputs: Array, training: bool | None = False) -> Array:
-        drop = functools.partial(super().call, training=training if self.is_training is None else self.is_training)
+        training = training if self.is_training is None else self.is_training
+        drop: Callable = functools.partial(super().call, training=training)
+        if training and self.rate and len(inputs.shape) > 2 and not self.noise_shape:
+            drop = functools.partial(kernels.hashed_dropout, rate=self.rate, seed=self.seed_generator)
         fixed_batch = self.noise_shape and self.noise_shape[0] is not None
         return drop(inputs) if fixed_batch else replicas.in_own_rows(drop, inputs)
 
