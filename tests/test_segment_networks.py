@@ -6,7 +6,7 @@ import pytest
 import tensorflow as tf
 from conftest import randomized
 from keras import ops
-from test_networks import assert_close, serve
+from test_networks import serve
 
 import pointnet_tf as pn
 from pointnet_tf import tf_util
@@ -81,7 +81,8 @@ def test_numpy_gives_the_logits_of_keras_and_only_a_categorys_own_parts(saved):
     logits = loaded.stored.network(clouds)["logits"]
     np.testing.assert_allclose(logits, model(clouds), atol=2e-3 * np.abs(logits).max())
     assert not loaded.stored.network.without_rule
-    assert_close(loaded.stored.network(clouds[1:, ::-1])["logits"][0, ::-1], logits[1])
+    backwards = loaded.stored.network(clouds[1:, ::-1])["logits"][0, ::-1]
+    np.testing.assert_allclose(backwards, logits[1], atol=2e-3 * np.abs(logits).max())
     for answers, parts in zip(logits.argmax(axis=-1), loaded.spec.categories.values(), strict=False):
         assert set(answers) <= set(parts)
 

@@ -27,7 +27,8 @@ def heights(place: cells.Place, alone: Array, xp: Any) -> Array:
     trust = xp.maximum(cells.highest(1 - alone, to_point, xp), 1e-9)
 
     grounds: list[Array] = []
-    ground, lowest, tops, fillings = 0 * x, [], [], []
+    ground: Array = 0.0
+    lowest, tops, fillings = [], [], []
     for width in _WIDTHS:
         grid = [cloud_ids, x * (1 / width), z * (1 / width)]
         numbers, rise = cells.number(grid, xp), low - ground
