@@ -74,14 +74,16 @@ def keras_step(folder: Path, ours: bool, jit: bool, network: str = "pointnet_cls
     from pointnet_tf import get_model
     from utils import stock_pointnet as stock
 
-    @functools.cache
-    def compiled(count: int | None) -> keras.Model:
-        make = {"pointnet_part_seg": stock.stock_part_seg, "pointnet_sem_seg": stock.stock_sem_seg}.get(network)
-        model = make(count) if make else get_model() if ours else stock.stock_pointnet()  # type: ignore[operator]
+    def compiled(model: keras.Model) -> keras.Model:
         model.compile("adam", keras.losses.SparseCategoricalCrossentropy(from_logits=True), jit_compile=jit)
         return model
 
-    return lambda clouds: compiled(clouds.shape[1]).train_on_batch(clouds, _labels(clouds))
+    if network == "pointnet_cls":
+        model = compiled(get_model() if ours else stock.stock_pointnet())
+        return lambda clouds: model.train_on_batch(clouds, _labels(clouds))
+    make: Callable = stock.stock_part_seg if network == "pointnet_part_seg" else stock.stock_sem_seg
+    for_count = functools.cache(lambda count: compiled(make(count)))  # They tile the global feature N times.
+    return lambda clouds: for_count(clouds.shape[1]).train_on_batch(clouds, _labels(clouds))
 
 
 def torch_work(folder: Path, training: bool, compiled: bool, network: str = "pointnet_cls") -> Work:
@@ -89,7 +91,8 @@ def torch_work(folder: Path, training: bool, compiled: bool, network: str = "poi
 
     from utils.torch_pointnet import TorchPartSeg, TorchPointNet, TorchSemSeg
 
-    model: Any = dict(zip(NETWORKS, (TorchPointNet, TorchPartSeg, TorchSemSeg), strict=True))[network]().train(training)
+    networks: dict[str, Any] = dict(zip(NETWORKS, (TorchPointNet, TorchPartSeg, TorchSemSeg), strict=True))
+    model = networks[network]().train(training)
     optimizer = torch.optim.Adam(model.parameters(), fused=True)
     model = torch.compile(model, dynamic=False) if compiled else model
 
