@@ -51,12 +51,11 @@ class Augmentation:
         if self.jitter:
             noise = rng.standard_normal((batch, count, 3), np.float32)
             clouds[..., :3] += self.jitter * noise.clip(-JITTER_CLIP, JITTER_CLIP)
-        for name, span in geometry.columns(channels).items():
-            if self.brightness and name in geometry.BRIGHTNESS_CHANNELS:
-                tint = rng.normal(0, 0.25, (batch, 1, span.stop - span.start))
-                clouds[..., span] *= np.exp(self.brightness * (rng.normal(0, 1, (batch, 1, 1)) + tint))
-                if name == "intensity":  # which many files declare, and leave at zero
-                    clouds[..., span] *= rng.random((batch, 1, 1)) > _WITHOUT_INTENSITY
+        for name, span in geometry.brightness_columns(channels).items() if self.brightness else ():
+            tint = rng.normal(0, 0.25, (batch, 1, span.stop - span.start))
+            clouds[..., span] *= np.exp(self.brightness * (rng.normal(0, 1, (batch, 1, 1)) + tint))
+            if name == "intensity":  # which many files declare, and leave at zero
+                clouds[..., span] *= rng.random((batch, 1, 1)) > _WITHOUT_INTENSITY
         return clouds
 
 

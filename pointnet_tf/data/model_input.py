@@ -62,9 +62,7 @@ def model_blocks(dataset: Dataset, split: str, spec: ModelSpec, by_number: bool 
 
 def measure_ranges(dataset: Dataset, spec: ModelSpec) -> dict[str, Ranges]:
     """The `value_ranges` and `typical_ranges` of a model of this training set."""
-    spans = {
-        name: span for name, span in geometry.columns(spec.channels).items() if name in geometry.BRIGHTNESS_CHANNELS
-    }
+    spans = geometry.brightness_columns(spec.channels)
     if spans and not dataset.spec:
         blocks = _stored_blocks(dataset, "train", spec)
         extremes = ({name: (b[..., span].min(), b[..., span].max()) for name, span in spans.items()} for b in blocks)

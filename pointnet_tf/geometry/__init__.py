@@ -1,6 +1,6 @@
 """Arithmetic on clouds: channels, cleaning, sampling, normalising and features. It knows no files and no Keras."""
 
-from pointnet_tf.geometry.channels import BRIGHTNESS_CHANNELS, CHANNEL_WIDTHS, columns, parse_channels, width, xyz_first
+from pointnet_tf.geometry.channels import BRIGHTNESS_CHANNELS, CHANNEL_WIDTHS, brightness_columns, columns, parse_channels, width, xyz_first
 from pointnet_tf.geometry.transforms import (
     KEEPS_SIZE,
     NORMALIZATIONS,
@@ -16,6 +16,6 @@ from pointnet_tf.geometry.transforms import (
 
 __all__ = [
     "BRIGHTNESS_CHANNELS", "CHANNEL_WIDTHS", "KEEPS_SIZE", "NORMALIZATIONS", "UNKNOWN_AXIS", "UP_AXES", "Array",
-    "change_up_axis", "columns", "normalize", "parse_channels", "rotate", "rotation_about_y", "unit_length", "width",
-    "xyz_first",
+    "brightness_columns", "change_up_axis", "columns", "normalize", "parse_channels", "rotate", "rotation_about_y",
+    "unit_length", "width", "xyz_first",
 ]  # fmt: skip

@@ -32,5 +32,10 @@ def columns(channels: Sequence[str]) -> dict[str, slice]:
     return {name: slice(end - CHANNEL_WIDTHS[name], end) for name, end in zip(channels, ends, strict=True)}
 
 
+def brightness_columns(channels: Sequence[str]) -> dict[str, slice]:
+    """The `columns` of colour and intensity."""
+    return {name: span for name, span in columns(channels).items() if name in BRIGHTNESS_CHANNELS}
+
+
 def width(channels: Sequence[str]) -> int:
     return sum(CHANNEL_WIDTHS[name] for name in channels)

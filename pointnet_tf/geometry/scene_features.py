@@ -70,7 +70,7 @@ def describe_cells(points: Array, channels: Sequence[str], xp: Any, middles: Arr
 
 def _shades(channels: Sequence[str]) -> dict[str, int]:
     """The columns of colour and intensity, by name."""
-    spans = {name: span for name, span in geometry.columns(channels).items() if name in geometry.BRIGHTNESS_CHANNELS}
+    spans = geometry.brightness_columns(channels)
     return {f"{name} {at - span.start}": at for name, span in spans.items() for at in range(span.start, span.stop)}
 
 

@@ -22,6 +22,7 @@ UNLABELLED = -1  # the class number of a point that has no label
 ACTIVATIONS = ("relu", "leaky_relu")
 EPSILON = 1e-3  # of batch norm
 MAX_NUM_POINT = 1_000_000
+_BRIGHTER = 1.5  # times the top of the training files' intensities
 
 Ranges = Mapping[str, Sequence[float]]  # (low, high), by name
 
@@ -138,11 +139,19 @@ class ModelSpec(CloudSpec):
         if self.task == "scenes":  # from its corner, in steps that round alike in every runtime
             clouds = geometry.change_up_axis(clouds, self.up_axis, "y", self.channels, xp)
             corner = xp.min(clouds, axis=-2, keepdims=True) * (np.arange(len(low)) < 3).astype(np.float32)
-            return (clouds - (corner + low)) * (1 / span)
+            return (clouds - (corner + low)) * ((1 - self.foreign_intensity(clouds, xp)) / span)
         clouds = geometry.normalize(clouds, self.normalize, xp)
         if self.typical_ranges:
             clouds = (clouds - low) / span
         return geometry.change_up_axis(clouds, self.up_axis, "y", self.channels, xp)
+
+    def foreign_intensity(self, scenes: Array, xp: Any = np) -> Array:
+        """[..., N, C] -> [..., 1, C]: 1 for an intensity on another scale than in training, which is then left out."""
+        if not (span := geometry.columns(self.channels).get("intensity")):
+            return np.float32(0)
+        limit = _BRIGHTER * self.typical_ranges.get("intensity", (0, 1))[1]
+        above = xp.mean(xp.sign(scenes[..., span.start] - limit), axis=-1, keepdims=True)  # positive if most points are
+        return xp.maximum(xp.sign(above), 0.0)[..., None] * np.eye(scenes.shape[-1], dtype=np.float32)[span.start]
 
     def as_input(self, clouds: Array, xp: Any = np) -> Array:
         """Clouds that `preprocess` has made -> clouds from which it makes them again."""

@@ -9,19 +9,15 @@ from pointnet_tf.geometry import blocks, sampling
 from pointnet_tf.geometry.spec import ModelSpec
 
 _FEWEST, _MOST = 100, 200_000  # points that are looked at
-_BRIGHTER = 1.5  # times the top of the training files' range
 
 
 def doubts(cloud: np.ndarray, spec: ModelSpec) -> Iterator[str]:
-    """Of an [N, C] scene. An intensity on another scale is set to zero in place, as training has also seen none."""
+    """Of an [N, C] scene."""
     some, spans = cloud[sampling.at_most(np.arange(len(cloud)), _MOST)], geometry.columns(spec.channels)
     if len(some) < _FEWEST:
         return
     width = 2 * spec.typical_ranges.get("xyz", (0, 1))[1]
-    if (span := spans.get("intensity")) and np.median(some[:, span]) > _BRIGHTER * spec.typical_ranges.get(
-        "intensity", (0, 1)
-    )[1]:
-        cloud[:, span] = 0
+    if spec.foreign_intensity(some).any():
         yield "its intensities are on another scale than those of the training files, so they are left out"
     if (span := spans.get("rgb")) and not some[:, span].any():
         yield "its colours are all zero, and the model relies on colour; train one with --channels xyz"
