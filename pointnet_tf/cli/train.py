@@ -26,11 +26,12 @@ GROUPS = {
     "Start with these": "data_dir log_dir recipe model max_epoch rotation_invariant init_from overwrite",
     "Input, for shards that `prepare` did not write": "channels up_axis normalize test_area",
     "Scoring between epochs": "val_fraction eval_every",
+    "Probabilities and `known`": "calibration_fraction non_objects",
     "Optimiser and schedule": "batch_size optimizer learning_rate momentum weight_decay schedule decay_step decay_rate "
     "transform_rate label_smoothing balance iou_weight bn_decay seed",
     "Points a shape": "num_point early_points late_share finish_share finish_points",
-    "Augmentation": "rotation finish_rotation mirror scale shift jitter point_dropout outliers brightness",
-    "Network": "input_transform feature_transform reg_weight input_reg_weight activation keep_prob",
+    "Augmentation": "rotation finish_rotation mirror scale shift jitter point_dropout outliers scanned brightness",
+    "Network": "anchors input_transform feature_transform reg_weight input_reg_weight activation keep_prob",
     "Devices": "gpu distribute precision",
 }
 _DEFINE = {

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from pointnet_tf import geometry
+from pointnet_tf.data.scanning import look_scanned
 from pointnet_tf.geometry.spec import UNLABELLED
 
 ROTATIONS = ("none", "up", "quarter", "so3")
@@ -25,11 +26,15 @@ class Augmentation:
     point_dropout: float = 0.0
     outliers: float = 0.0
     brightness: float = 0.0
+    scanned: float = 0.0
+    normalize: str | None = None
 
     def __call__(self, clouds: np.ndarray, channels: Sequence[str], rng: np.random.Generator) -> np.ndarray:
         """Returns a changed copy."""
         batch, count, _ = clouds.shape
         clouds = clouds.copy()
+        for row in np.flatnonzero(rng.random(batch) < self.scanned) if self.scanned else ():
+            clouds[row] = geometry.normalize(look_scanned(clouds[row], channels, rng), self.normalize or "sphere")
         if self.point_dropout:
             clouds = np.take_along_axis(clouds, _thinned(batch, count, self.point_dropout, rng)[..., None], axis=1)
         if self.outliers:

@@ -1,5 +1,6 @@
 """Training batches. Each is a function of (seed, epoch, step) alone, so a resumed run meets the same ones."""
 
+import math
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -7,9 +8,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from pointnet_tf.data.augment import Augmentation
+from pointnet_tf.data.non_objects import in_place_of
 from pointnet_tf.data.store import CloudStore
 from pointnet_tf.errors import PointNetError
 from pointnet_tf.geometry.sampling import spread_first
+from pointnet_tf.geometry.spec import UNLABELLED
 
 Batch = tuple[np.ndarray, np.ndarray]  # clouds [B, N, C] float32, labels [B] int32
 
@@ -17,7 +20,7 @@ _SPLIT, _SHUFFLE, _AUGMENT, _CUT = range(4)  # independent random streams
 
 
 def hold_out(
-    labels: np.ndarray, fraction: float, seed: int, groups: np.ndarray | None = None
+    labels: np.ndarray, fraction: float, seed: int, groups: np.ndarray | None = None, fewest: int = 1
 ) -> tuple[np.ndarray, np.ndarray]:
     """Sorted indices for training and for validation, with that share of each class held out, but never all of one.
 
@@ -28,9 +31,9 @@ def hold_out(
     held = np.zeros(len(firsts), bool)
     for label in np.unique(labels[firsts]) if fraction else ():
         members = rng.permutation(np.flatnonzero(labels[firsts] == label))
-        held[members[: min(max(round(fraction * len(members)), 1), len(members) - 1)]] = True
+        held[members[: min(max(round(fraction * len(members)), fewest), len(members) - 1)]] = True
     held = held[copies]
-    if fraction and not held.any():
+    if fraction and fewest and not held.any():
         raise PointNetError("--val_fraction leaves the validation split empty: every class has only one training shape")
     return np.flatnonzero(~held), np.flatnonzero(held)
 
@@ -40,7 +43,7 @@ class Batches:
     """Shuffled, augmented batches of the shapes `indices` in `store`.
 
     All have one size. The last of an epoch is filled up from the epoch's first shapes, so no shape is left out, batch
-    norm never sees a handful, and nothing is compiled twice.
+    norm never sees a handful, and nothing is compiled twice. Any `non_objects` come on top, with no label.
     """
 
     store: CloudStore
@@ -48,6 +51,7 @@ class Batches:
     size: int
     channels: tuple[str, ...]
     seed: int
+    non_objects: float = 0.0
 
     def __len__(self) -> int:
         return -(-len(self.indices) // self.size)
@@ -66,10 +70,13 @@ class Batches:
 
         def make(step: int) -> Batch:
             rng = np.random.default_rng([self.seed, _AUGMENT, epoch, step, *stream])
-            clouds = self.store.read(order[step])
+            clouds, labels = self.store.read(order[step]), self.store.labels[order[step]]
+            if sources := list(clouds[: math.ceil(self.non_objects * len(clouds))]):
+                clouds = np.concatenate([clouds, [in_place_of(cloud, self.channels, rng) for cloud in sources]])
+                labels = np.r_[labels, [UNLABELLED] * len(sources)]
             if num_point < clouds.shape[1]:
                 clouds = spread_first(np.stack([cloud[rng.permutation(len(cloud))] for cloud in clouds]), num_point)
-            return augmentation(clouds, self.channels, rng), self.store.labels[order[step]].astype(np.int32)
+            return augmentation(clouds, self.channels, rng), labels.astype(np.int32)
 
         with ThreadPoolExecutor(1) as pool:
             coming = None

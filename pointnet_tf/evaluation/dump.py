@@ -51,7 +51,8 @@ class Results:
             lines.append(
                 f"The class average is over the {len(by_class)} of {len(self.names)} classes that have shapes."
             )
-        lines += self._robustness_lines()
+        known = "" if self.scores.known is None else f" {self.scores.known.mean():.1%} of the shapes are `known`."
+        lines += [f"The calibration error is {self.scores.calibration_error:.3f}.{known}", *self._robustness_lines()]
         if self.paper:
             return lines + self.paper.report()
         return [*lines, "The accuracy's 95% interval is {:.1%} to {:.1%}.".format(*self.scores.accuracy_interval)]

@@ -47,7 +47,7 @@ class Evaluator:
         size = min(protocol.batch_size, len(indices))
 
         def vote(rows: np.ndarray) -> tuple[np.ndarray, float]:
-            """The answers from the summed logits of a batch, and its mean loss."""
+            """The answers from the mean logits of a batch, and its mean loss."""
             shapes = zip(store.read(indices[rows]), indices[rows], strict=True)
             clouds = np.stack([protocol.change(cloud, index, self.spec) for cloud, index in shapes])
             if protocol.num_point and protocol.num_point < clouds.shape[1]:
@@ -56,7 +56,7 @@ class Evaluator:
             rotated = (geometry.rotate(clouds, rotation, self.spec.channels) for rotation in rotations)
             votes = [self._run(weights, one, wanted, protocol.num_point) for one in rotated]
             logits, losses = (np.array(part, np.float64) for part in zip(*votes, strict=True))
-            return self.task.answers(logits.sum(axis=0), wanted), losses.mean()
+            return self.task.answers(logits.mean(axis=0), wanted), losses.mean()
 
         # One batch size means one compilation, so the last shape is repeated to fill the last batch.
         batches = np.minimum(np.arange(-(-len(indices) // size) * size), len(indices) - 1).reshape(-1, size)

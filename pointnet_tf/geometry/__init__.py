@@ -1,6 +1,14 @@
 """Arithmetic on clouds: channels, cleaning, sampling, normalising and features. It knows no files and no Keras."""
 
-from pointnet_tf.geometry.channels import BRIGHTNESS_CHANNELS, CHANNEL_WIDTHS, brightness_columns, columns, parse_channels, width, xyz_first
+from pointnet_tf.geometry.channels import (
+    BRIGHTNESS_CHANNELS,
+    CHANNEL_WIDTHS,
+    brightness_columns,
+    columns,
+    parse_channels,
+    width,
+    xyz_first,
+)
 from pointnet_tf.geometry.transforms import (
     KEEPS_SIZE,
     NORMALIZATIONS,

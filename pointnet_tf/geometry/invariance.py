@@ -17,11 +17,11 @@ import numpy as np
 
 from pointnet_tf import geometry
 from pointnet_tf.geometry import Array, shape_features
-from pointnet_tf.geometry.patches import COLUMN, IDENTITY, ROW, UPPER, dot, outer, pick, root
+from pointnet_tf.geometry.patches import COLUMN, IDENTITY, ROW, UPPER, cross, dot, outer, pick, root, unit
 
 POSES = 4
-_RADII = (0.2, 0.45)  # of the neighbourhoods, in the unit sphere
-_VECTORS, _MATRICES, _SCALARS = 1 + len(_RADII), 2 * len(_RADII), 5 + 9 * len(_RADII)
+RADII = (0.2, 0.45)  # of the neighbourhoods, in the unit sphere
+_VECTORS, _MATRICES, _SCALARS = 1 + len(RADII), 2 * len(RADII), 5 + 9 * len(RADII)
 WIDTH = 3 * _VECTORS + 6 * _MATRICES + _SCALARS  # features from xyz; other channels follow them
 _FADE = (2e-4, 5e-3)  # an axis goes from absent to whole as its gap in variance, over the total, crosses this range
 _SQUARINGS = 17  # separates eigenvalues whose gap is at the bottom of that range
@@ -36,23 +36,27 @@ def describe(clouds: Array, channels: Sequence[str], xp: Any = np, count: int | 
     Time and memory grow with N squared.
     """
     clouds = geometry.normalize(clouds, "sphere", xp)
-    everywhere, clouds = clouds[..., :3], clouds[:, :count]
-    xyz = clouds[..., :3]
-    vectors, matrices, scalars, spread = shape_features.surface(xyz, everywhere, _RADII, xp)
-    axes, variances = principal_axes(spread, xp)
-    scalars.insert(2, 2 * root(variances, xp) * xp.ones_like(scalars[0]))
+    found = shape_features.surface(clouds[:, :count, :3], clouds[..., :3], RADII, xp)
+    return xp.concatenate(along(*principal_axes(found.spread, xp), clouds[:, :count], found, channels, xp), axis=-1)
+
+
+def along(
+    axes: Array, variances: Array, points: Array, found: shape_features.Surface, channels: Sequence[str], xp: Any
+) -> list[Array]:
+    """The `WIDTH` features of [B, N, C] points, and then their other channels, along the columns of `axes`."""
+    xyz, (vectors, matrices, scalars, _) = points[..., :3], found
+    scalars = [*scalars[:2], 2 * root(variances, xp) * xp.ones_like(scalars[0]), *scalars[2:]]
     flat_axes = xp.reshape(axes, (-1, 9))
     pair_axes = pick(flat_axes, 3 * ROW[:, None] + ROW[UPPER], xp)
     pair_axes = pair_axes * pick(flat_axes, 3 * COLUMN[:, None] + COLUMN[UPPER], xp)  # [B, 9, 6]: M -> A'MA
     rotated = [xp.matmul(vector, axes) for vector in (xyz, *vectors)] + [xp.matmul(one, pair_axes) for one in matrices]
-    others = [geometry.rotate(clouds, axes, channels, xp)[..., 3:]] if len(channels) > 1 else []
-    return xp.concatenate(rotated + scalars + others, axis=-1)
+    return rotated + scalars + ([geometry.rotate(points, axes, channels, xp)[..., 3:]] if len(channels) > 1 else [])
 
 
-def in_every_pose(features: Array, channels: Sequence[str], xp: Any = np) -> Array:
-    """[B, N, F] -> [4 * B, N, F]: the whole batch in each pose in turn."""
-    signs = _pose_signs(channels)
-    signs = np.pad(signs, [(0, 0), (0, features.shape[-1] - signs.shape[1])], constant_values=1)  # for a category
+def in_every_pose(features: Array, channels: Sequence[str], more_vectors: int, xp: Any = np) -> Array:
+    """[B, N, F] -> [4 * B, N, F]: the whole batch in each pose in turn. Any `more_vectors` follow `along`'s features."""
+    signs = np.hstack([_pose_signs(channels), *[_SIGNS] * more_vectors])
+    signs = np.pad(signs, [(0, 0), (0, features.shape[-1] - signs.shape[1])], constant_values=1)
     return xp.concatenate([features * of_pose for of_pose in signs], axis=0)
 
 
@@ -66,8 +70,7 @@ def principal_axes(spread: Array, xp: Any = np) -> tuple[Array, Array]:
     total = dot(spread, IDENTITY, xp) + 1e-12
     shares = spread / total
     first, last = _dominant(shares + 1e-6 * IDENTITY, xp), _dominant(IDENTITY - shares, xp)
-    middle = pick(last, [1, 2, 0], xp) * pick(first, [2, 0, 1], xp)
-    middle = middle - pick(last, [2, 0, 1], xp) * pick(first, [1, 2, 0], xp)
+    middle = cross(last, first, xp)
     most, least = (dot(outer(axis, axis, xp), shares, xp) for axis in (first, last))
     between = dot(shares, IDENTITY, xp) - most - least
     keep_first, keep_last = (
@@ -94,4 +97,4 @@ def _dominant(matrix: Array, xp: Any) -> Array:
     # The matrix is now vv', so each row is a multiple of v. The longest row has the largest diagonal entry.
     diagonal = xp.sum(matrix * _EYE, axis=1, keepdims=True) * np.array([1, 1.01, 1.02], np.float32)
     vector = xp.matmul(1 + xp.sign(diagonal - xp.max(diagonal, axis=-1, keepdims=True)), matrix)
-    return vector / xp.sqrt(dot(vector, vector, xp) + 1e-20)
+    return unit(vector, xp)

@@ -4,6 +4,7 @@ All local features start here. Nothing picks a neighbour or calls an eigensolver
 points, and is plain arithmetic that any runtime has. A 3x3 matrix is held as 9 values in a row.
 """
 
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -44,6 +45,23 @@ def patch(means: Array, xyz: Array, reach: float, xp: Any, blur: float) -> Patch
     )
 
 
+def distance_factors(xyz: Array, others: Array, xp: Any, added: float = 0.0) -> tuple[Array, Array]:
+    """[B, N, 3], [B, M, 3] -> [B, N, 5], [B, 5, M], whose product is the squared distances and what is `added`."""
+    left = xp.concatenate([-2 * xyz, dot(xyz, xyz, xp) + added, xp.ones_like(xyz[..., :1])], axis=-1)
+    others = xp.swapaxes(others, 1, 2)
+    squares = xp.sum(others * others, axis=1, keepdims=True)
+    return left, xp.concatenate([others, xp.ones_like(squares), squares], axis=1)
+
+
+def each_cloud(function: Callable[..., Array], batches: Sequence[Array], xp: Any) -> Array:
+    """`function(xp, *batches)`, a cloud at a time where `xp` can loop, so that its pairs of points stay in the cache."""
+    if xp is np:
+        return np.stack([function(np, *parts) for parts in zip(*batches, strict=True)])
+    if hasattr(xp, "each_cloud"):
+        return xp.each_cloud(function, batches)
+    return xp.map(lambda parts: function(xp, *parts), list(batches))
+
+
 def pick(values: Array, places: Any, xp: Any) -> Array:
     """`values[..., places]`, as a product, which is quicker than a gather. Places with two axes need [B, K] values."""
     places = np.asarray(places)
@@ -53,6 +71,15 @@ def pick(values: Array, places: Any, xp: Any) -> Array:
 
 def outer(left: Array, right: Array, xp: Any) -> Array:
     return pick(left, ROW, xp) * pick(right, COLUMN, xp)
+
+
+def cross(left: Array, right: Array, xp: Any) -> Array:
+    ahead, behind = [1, 2, 0], [2, 0, 1]
+    return pick(left, ahead, xp) * pick(right, behind, xp) - pick(left, behind, xp) * pick(right, ahead, xp)
+
+
+def unit(vectors: Array, xp: Any) -> Array:
+    return vectors / xp.sqrt(dot(vectors, vectors, xp) + 1e-20)
 
 
 def dot(left: Array, right: Array, xp: Any) -> Array:

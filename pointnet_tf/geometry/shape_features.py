@@ -7,7 +7,18 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from pointnet_tf.geometry import cells
-from pointnet_tf.geometry.patches import UPPER, dot, outer, patch, pick, powers, root
+from pointnet_tf.geometry.patches import (
+    POWERS,
+    UPPER,
+    distance_factors,
+    dot,
+    each_cloud,
+    outer,
+    patch,
+    pick,
+    powers,
+    root,
+)
 from pointnet_tf.geometry.transforms import Array, normalize
 
 RADII = (0.05, 0.12, 0.35)  # of the neighbourhoods, in the unit sphere
@@ -33,29 +44,31 @@ def upright(clouds: Array, xp: Any, count: int | None) -> Array:
 
 
 def surface(
-    xyz: Array, support: Array, radii: Sequence[float], xp: Any, own_weight: float = 0.0, blur: float = 1e-3
+    xyz: Array, support: Array, radii: Sequence[float], xp: Any, own_weight: Array = 0.0, blur: float = 1e-3
 ) -> Surface:
     """Around [B, N, 3] points, among the [B, M, 3] `support`, both in the unit sphere.
 
     A point that may not be in the support needs an `own_weight`, or its neighbourhood could be empty.
     """
-    spread, own = xp.mean(outer(support, support, xp), axis=1, keepdims=True), outer(xyz, xyz, xp)
-    lengths, ones = dot(xyz, xyz, xp), xp.ones_like(support[..., :1])
+    table, own, lengths = powers(support, xp), outer(xyz, xyz, xp), dot(xyz, xyz, xp)
+    spread = xp.mean(table, axis=1, keepdims=True)[..., 4:]
+    count = xp.sum(xp.ones_like(support[..., :1]), axis=1, keepdims=True)
     found = Surface([], [], [root(lengths, xp), 2 * root(dot(own, spread, xp), xp)], spread)
 
-    left = xp.concatenate([-2 * xyz, lengths, xp.ones_like(lengths)], axis=-1)
-    right = xp.concatenate([support, ones, dot(support, support, xp)], axis=-1)
-    distances = xp.matmul(left, xp.swapaxes(right, 1, 2))  # squared
-    for reach in radii:
-        closeness = xp.maximum(1 - distances * (1 / reach**2), 0.0)
-        sums = xp.matmul(closeness * closeness, powers(support, xp))
-        sums = sums + own_weight * powers(xyz, xp) if own_weight else sums
+    def sums_by_radius(xp: Any, left: Array, right: Array, table: Array) -> Array:
+        negated = xp.matmul(-left, right)
+        closeness = (xp.maximum(negated + reach**2, 0.0) for reach in radii)
+        return xp.concatenate([xp.matmul(weights * weights, table) for weights in closeness], axis=-1)
+
+    every = each_cloud(sums_by_radius, [*distance_factors(xyz, support, xp), table], xp)
+    for number, reach in enumerate(radii):
+        sums = every[..., number * POWERS : (number + 1) * POWERS] * (1 / reach**4) + own_weight * powers(xyz, xp)
         offset, shape, normal, size, breadth, thickness = patch(sums / sums[..., :1], xyz, reach, xp, blur)
         found.vectors.append(3 * offset)
         found.matrices.extend([normal, shape])
         found.scalars.extend(
             [
-                0.5 * xp.log(sums[..., :1] / xp.sum(ones, axis=1, keepdims=True) / reach**2),  # the density
+                0.5 * xp.log(sums[..., :1] / count / reach**2),  # the density
                 3 * root(dot(offset, offset, xp), xp),
                 3 * dot(offset, xyz, xp),
                 3 * size,

@@ -8,11 +8,11 @@ import numpy as np
 
 from pointnet_tf import geometry
 from pointnet_tf.errors import PointNetError
-from pointnet_tf.geometry import Array, blocks, cells, invariance, scene_features, shape_features
+from pointnet_tf.geometry import Array, anchors, blocks, cells, invariance, scene_features, shape_features
 
 # The networks for each task, with the original's first.
 NETWORKS_FOR = {
-    "classify": ("pointnet_cls", "pointnet_cls_basic"),
+    "classify": ("pointnet_cls", "pointnet_cls_basic", "pointnet_local"),
     "parts": ("pointnet_part_seg", "pointnet_sem_seg", "pointnet_local"),
     "scenes": ("pointnet_sem_seg", "pointnet_part_seg", "pointnet_local"),
 }
@@ -96,9 +96,13 @@ class ModelSpec(CloudSpec):
         input_reg_weight: The same for the 3x3 transform.
         num_point: How many points are taken from a file or shard. The network itself accepts any number.
         rotation_invariant: Whether the network is given `invariance.describe`'s features in place of coordinates.
+        anchors: How many places of a shape `pointnet_local` describes to classify it.
         shard_up_axis: The up axis of shards that do not record one.
         stored_blocks: Whether a model of scenes learnt from shards of blocks, and so never sees beyond one.
         test_area: The area that was held out, if those were the original's shards of rooms.
+        temperature: What the logits are divided by to give probabilities; see `tasks.calibration`.
+        known_threshold: A shape is `known` if its `known_score` reaches this. None for a model that cannot tell.
+        usual_logits: For that score, the direction of each class's mean logits.
     """
 
     class_names: tuple[str, ...]
@@ -111,9 +115,13 @@ class ModelSpec(CloudSpec):
     input_reg_weight: float = 0.0
     num_point: int = 1024
     rotation_invariant: bool = False
+    anchors: int = 128
     shard_up_axis: str = "y"
     stored_blocks: bool = False
     test_area: int = 6
+    temperature: float = 1.0
+    known_threshold: float | None = None
+    usual_logits: Sequence[Sequence[float]] = field(default_factory=list, repr=False)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -177,6 +185,11 @@ class ModelSpec(CloudSpec):
         return self.model == "pointnet_local"
 
     @property
+    def has_anchors(self) -> bool:
+        """Whether the network is given a row for each anchor, and not for each point."""
+        return self.is_local and not self.labels_points
+
+    @property
     def sees_surroundings(self) -> bool:
         """Whether a scene's points are described before it is cut into blocks."""
         return self.is_local and self.task == "scenes" and not self.stored_blocks
@@ -200,6 +213,8 @@ class ModelSpec(CloudSpec):
             if self.is_local and self.stored_blocks:
                 clouds = scene_features.describe(clouds, self.channels, xp)
             return blocks.on_the_ground(clouds[:, :count], xp)
+        if self.has_anchors:
+            return anchors.describe(clouds[:, :count], self.channels, self.anchors, self.rotation_invariant, xp)
         points = clouds[..., :-1] if self.categories else clouds
         if self.rotation_invariant:
             points = invariance.describe(points, self.channels, xp, count)
@@ -210,13 +225,18 @@ class ModelSpec(CloudSpec):
         apart = xp.abs(clouds[:, :count, -1:] - np.arange(len(self.categories), dtype=np.float32))
         return xp.concatenate([points, xp.maximum(1 - apart, 0.0)], axis=-1)  # one-hot
 
+    def in_every_pose(self, features: Array, xp: Any = np) -> Array:
+        return invariance.in_every_pose(features, self.channels, self.has_anchors, xp)
+
     @property
     def feature_names(self) -> list[str]:
         """A name for each column that the network gets, by which models with other channels share weights."""
         spans = geometry.columns(self.channels).items()
         names = [f"{channel} {column}" for channel, span in spans for column in range(span.stop - span.start)]
-        if self.rotation_invariant:
-            return [*(f"invariant {i}" for i in range(invariance.WIDTH)), *names[3:]]
+        if self.rotation_invariant or self.has_anchors:
+            box = [f"box {i}" for i in range(anchors.BOX_WIDTH * self.has_anchors)]
+            upright = [] if self.rotation_invariant else names[:3]
+            return [*(f"invariant {i}" for i in range(invariance.WIDTH)), *names[3:], *box, *upright]
         if self.is_local and self.task == "scenes":
             return names + scene_features.names(self.channels)
         return names + [f"local {i}" for i in range(shape_features.WIDTH * self.is_local)]

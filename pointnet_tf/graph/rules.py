@@ -380,7 +380,7 @@ def _preprocess(node: Node, clouds: Op) -> Op:
     spec = spec_of(node)
     compute = {"compute": lambda xp, x: spec.features(spec.surroundings(spec.preprocess(x, xp), xp), xp)}
     features = Op("features", [clouds], compute)
-    poses = {"compute": lambda xp, x: invariance.in_every_pose(x, spec.channels, xp)}
+    poses = {"compute": lambda xp, x: spec.in_every_pose(x, xp)}
     return Op("features", [features], poses, True) if spec.rotation_invariant else features
 
 

@@ -46,12 +46,11 @@ class Preprocess(keras.Layer):
     def describe(self, clouds: Array, count: int | None, training: bool | None) -> Array:
         """The part after `spec.preprocess` and `spec.surroundings`, for the first `count` points."""
         features = self.spec.features(clouds, ops, count)
-        if self.spec.rotation_invariant and not training:
-            return invariance.in_every_pose(features, self.spec.channels, ops)
-        return features
+        return self.spec.in_every_pose(features, ops) if self.spec.rotation_invariant and not training else features
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:
-        return (*input_shape[:-1], len(self.spec.feature_names) + len(self.spec.categories))
+        rows = self.spec.anchors if self.spec.has_anchors else input_shape[1]
+        return (input_shape[0], rows, len(self.spec.feature_names) + len(self.spec.categories))
 
     def get_config(self) -> dict[str, Any]:
         return {**super().get_config(), "spec": dataclasses.asdict(self.spec)}

@@ -4,7 +4,7 @@ import contextlib
 import io
 import re
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -21,7 +21,19 @@ from pointnet_tf.serving.quantize import Quantized
 from pointnet_tf.tasks import task_of
 
 
+class _WithoutLoops:
+    """`keras.ops`, but for the loop over clouds, which LiteRT cannot hold at a free size."""
+
+    def __getattr__(self, name: str) -> Callable:
+        return getattr(KerasRuntime.xp, name)
+
+    def each_cloud(self, function: Callable, batches: Sequence[Array]) -> Array:
+        return function(self, *batches)
+
+
 class _LiteRuntime(KerasRuntime):
+    xp = _WithoutLoops()
+
     def __init__(self, quantized: Quantized) -> None:
         self.quantized = quantized
 

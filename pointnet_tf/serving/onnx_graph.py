@@ -36,6 +36,7 @@ class Value:
     __add__, __radd__ = _binary("Add", np.add), _binary("Add", np.add, True)
     __sub__, __rsub__ = _binary("Sub", np.subtract), _binary("Sub", np.subtract, True)
     __mul__, __rmul__ = _binary("Mul", np.multiply), _binary("Mul", np.multiply, True)
+    __ge__ = _binary("GreaterOrEqual", np.greater_equal)
     __truediv__, __rtruediv__ = _binary("Div", np.divide), _binary("Div", np.divide, True)
 
     @property
@@ -107,6 +108,15 @@ class Graph:
         inputs = [declare(value.name, value, free_axes) for value in self.inputs]
         declared = [declare(name, value, free_axes[:shared]) for name, value in outputs.items()]
         return helper.make_graph(nodes, "pointnet", inputs, declared, self._constants)
+
+    def each_cloud(
+        self, function: Callable[..., Value], batches: Sequence[Value], body: "Graph | None" = None
+    ) -> Value:
+        """A Scan of `function(body, *parts)` along the first axis."""
+        body = body or Graph()
+        result = function(body, *(body.input(value.example[0]) for value in batches))
+        graph, example = body.finish({f"{result.name}_each": result}), [result.example] * batches[0].shape[0]
+        return self.node("Scan", batches, example, body=graph, num_scan_inputs=len(batches))
 
     def __getattr__(self, name: str) -> Callable[..., Value]:
         if name in _OPERATORS:

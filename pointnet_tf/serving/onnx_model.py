@@ -26,7 +26,7 @@ def write(model: StoredModel, path: Path, quantized: Quantized) -> None:
     for name, (head, words) in task.text_heads.items():
         texts = np.array(words, object)
         outputs[name] = graph.node("Gather", [texts, outputs[head]], texts[outputs[head].example])
-    order = sorted(outputs, key=lambda name: name == "global_feature")  # last, for callers who unpack them by place
+    order = sorted(outputs, key=lambda name: {"global_feature": 1, "known": 2}.get(name, 0))  # some unpack by place
     free_axes = ["batch", *["num_points"] * (not model.input_shape[1])]
     proto = helper.make_model(
         graph.finish({name: outputs[name] for name in order}, free_axes, 1 + spec.labels_points),

@@ -36,11 +36,12 @@ class OnnxRuntime(Runtime):
         if op.kind not in POOLS:
             return super().compute(op, inputs)
         body = _OneCloud(self.quantized)
-        slices = [body.xp.expand_dims(body.xp.input(value.example[0]), 0) for value in inputs]
-        (pooled,) = body.run([op], dict(zip(self.inputs_of(op), slices, strict=True)))
-        row = body.xp.reshape(pooled, [-1])
-        graph, example = body.xp.finish({f"{row.name}_pooled": row}), [row.example] * inputs[0].shape[0]
-        return self.xp.node("Scan", inputs, example, body=graph, num_scan_inputs=len(inputs))
+
+        def pooled(xp: Graph, *parts: Value) -> Value:
+            known = {source: xp.expand_dims(part, 0) for source, part in zip(self.inputs_of(op), parts, strict=True)}
+            return xp.reshape(body.run([op], known)[0], [-1])
+
+        return self.xp.each_cloud(pooled, inputs, body.xp)
 
     def relu(self, net: Value, slope: float) -> Value:
         operator, options = ("LeakyRelu", {"alpha": float(slope)}) if slope else ("Relu", {})

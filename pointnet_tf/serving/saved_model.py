@@ -6,6 +6,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import tensorflow as tf
+from keras import ops
 
 from pointnet_tf.graph.model import StoredModel
 from pointnet_tf.nn import kernels
@@ -16,7 +17,7 @@ from pointnet_tf.tasks import task_of
 
 Outputs = dict[str, tf.Tensor]
 
-HEADS = SimpleNamespace(softmax=tf.nn.softmax, argmax=tf.argmax, cast=tf.cast)  # LiteRT cannot convert Keras's argmax
+HEADS = SimpleNamespace(**vars(ops) | {"argmax": tf.argmax})  # LiteRT cannot convert Keras's own
 _POINT_MULTIPLE = 32  # clouds are padded to a multiple of this where that is safe, so nearby sizes share a compilation
 
 

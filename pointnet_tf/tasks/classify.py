@@ -1,6 +1,7 @@
 """Classification: one class for each cloud."""
 
 import dataclasses
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -9,6 +10,8 @@ import numpy as np
 
 from pointnet_tf.geometry import Array
 from pointnet_tf.geometry.spec import ModelSpec
+from pointnet_tf.graph.activations import softmax, softplus
+from pointnet_tf.tasks.calibration import known_score, objectness
 from pointnet_tf.tasks.scores import Scores
 
 
@@ -18,6 +21,7 @@ class Objective(NamedTuple):
     label_smoothing: float = 0.0
     class_weights: np.ndarray | None = None
     iou_weight: float = 0.0
+    non_objects: bool = False
 
 
 class Ranked(NamedTuple):
@@ -34,6 +38,7 @@ class Prediction:
         top: The likeliest classes, best first.
         logits: [classes], in the order of the model's `class_names`.
         global_feature: The last pooling over the points: 1,024 values in the paper's network.
+        known: False for a shape that is unlike any class. None from a model that was not trained to tell.
     """
 
     label: str
@@ -41,12 +46,15 @@ class Prediction:
     top: list[Ranked]
     logits: np.ndarray = dataclasses.field(repr=False, compare=False)
     global_feature: np.ndarray = dataclasses.field(repr=False, compare=False)
+    known: bool | None = None
 
     def as_json(self) -> dict[str, Any]:
-        return {"label": self.label, "probability": self.probability, "top": [entry._asdict() for entry in self.top]}
+        top = [entry._asdict() for entry in self.top]
+        return {"label": self.label, "probability": self.probability, "known": self.known, "top": top}
 
     def __str__(self) -> str:
-        return ", ".join(f"{label} {probability:.1%}" for label, probability in self.top)
+        ranked = ", ".join(f"{label} {probability:.1%}" for label, probability in self.top)
+        return f"{ranked} (unknown: unlike any class)" if self.known is False else ranked
 
 
 @dataclass(frozen=True)
@@ -68,11 +76,15 @@ class Classify:
         return clouds, labels.astype(np.int32)
 
     def loss(self, logits: Array, targets: Array, xp: Any, objective: Objective = Objective()) -> Array:  # noqa: B008
-        """[B, classes], [B] -> [B]: the cross-entropy."""
+        """[B, classes], [B] -> [B]: the cross-entropy. A non-object has no label, and should favour no class."""
         truth, smoothing = self._one_hot(targets, xp), objective.label_smoothing
         losses = -xp.sum((truth * (1 - smoothing) + smoothing / self.num_outputs) * xp.log_softmax(logits), axis=-1)
         weights = objective.class_weights
-        return losses * xp.sum(truth if weights is None else truth * weights, axis=-1)
+        losses = losses * xp.sum(truth if weights is None else truth * weights, axis=-1)
+        if not objective.non_objects:
+            return losses
+        odds, unsure = objectness(logits, xp), -xp.mean(xp.log_softmax(logits), axis=-1) - math.log(self.num_outputs)
+        return xp.where(targets >= 0, losses + softplus(xp, -odds), unsure + softplus(xp, odds))
 
     def correct(self, logits: Array, targets: Array, xp: Any) -> Array:
         """[B]: how much of each answer is right."""
@@ -80,11 +92,11 @@ class Classify:
 
     def answers(self, logits: np.ndarray, targets: np.ndarray) -> np.ndarray:
         """[B, *answer_shape]: what `scores` needs to know of each cloud."""
-        return self.decide(logits)
+        return logits
 
     @property
     def answer_shape(self) -> tuple[int, ...]:
-        return ()
+        return (self.num_outputs,)
 
     def _one_hot(self, targets: Array, xp: Any) -> Array:
         """All zeros for an unlabelled point."""
@@ -95,7 +107,12 @@ class Classify:
         return xp.argmax(logits, axis=-1)
 
     def scores(self, targets: np.ndarray, answers: np.ndarray, loss: float) -> Any:
-        return Scores(targets, answers.astype(np.int64), loss, self.num_outputs)
+        return Scores(targets, answers, loss, self.spec.temperature, self.known(answers))
+
+    def known(self, logits: Array, xp: Any = np) -> Array | None:
+        """[B] booleans, if the model can tell."""
+        threshold = self.spec.known_threshold
+        return None if threshold is None else known_score(logits, self.spec.usual_logits, xp) >= threshold
 
     def epoch_metrics(self, scores: Any) -> dict[str, float | None]:
         """What a run records of each epoch's scores, which `--eval_every` may skip."""
@@ -104,7 +121,12 @@ class Classify:
     def heads(self, outputs: Mapping[str, Array], xp: Any) -> dict[str, Array]:
         """A network's outputs -> an export's numeric ones."""
         logits = outputs["logits"]
-        return {**outputs, "probabilities": xp.softmax(logits), "class_id": xp.cast(self.decide(logits, xp), "int64")}
+        heads = {
+            "probabilities": xp.softmax(logits / self.spec.temperature),
+            "class_id": xp.cast(self.decide(logits, xp), "int64"),
+            "known": self.known(logits, xp),
+        }
+        return {**outputs, **{name: head for name, head in heads.items() if head is not None}}
 
     @property
     def text_heads(self) -> dict[str, tuple[str, Sequence[str]]]:
@@ -114,8 +136,15 @@ class Classify:
     def prediction(self, outputs: Mapping[str, np.ndarray], top_k: int) -> Prediction:
         """From a network's outputs for a batch of one cloud."""
         logits = outputs["logits"][0]
-        probabilities = np.exp(logits - np.logaddexp.reduce(logits, dtype=np.float64))
+        probabilities, known = softmax(np, logits.astype(float) / self.spec.temperature), self.known(logits)
         top = [
             Ranked(self.class_names[at], float(probabilities[at])) for at in np.argsort(-logits, kind="stable")[:top_k]
         ]
-        return Prediction(top[0].label, top[0].probability, top, logits, outputs["global_feature"][0])
+        return Prediction(
+            top[0].label,
+            top[0].probability,
+            top,
+            logits,
+            outputs["global_feature"][0],
+            known if known is None else bool(known),
+        )

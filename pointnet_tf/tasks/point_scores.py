@@ -23,13 +23,13 @@ def iou_counts(truth: np.ndarray, predicted: np.ndarray, classes: int) -> np.nda
 
 @dataclass(frozen=True)
 class PointScores:
-    predictions: np.ndarray  # [S, 3, classes]: the `iou_counts` of each shape or scene
+    answers: np.ndarray  # [S, 3, classes]: the `iou_counts` of each shape or scene
     loss: float
     spec: ModelSpec
 
     @property
     def accuracy(self) -> float:
-        return float(self.predictions[:, 2].sum() / max(self.predictions[:, 0].sum(), 1))
+        return float(self.answers[:, 2].sum() / max(self.answers[:, 0].sum(), 1))
 
     @property
     def class_accuracy(self) -> float:
@@ -38,7 +38,7 @@ class PointScores:
     @property
     def by_class(self) -> dict[int, dict[str, Any]]:
         """Over all the points, for the classes that the truth has."""
-        true, taken, both = self.predictions.sum(axis=0).tolist()
+        true, taken, both = self.answers.sum(axis=0).tolist()
         return {
             at: {"iou": both[at] / (count + taken[at] - both[at]), "accuracy": both[at] / count, "count": int(count)}
             for at, count in enumerate(true)
@@ -48,7 +48,7 @@ class PointScores:
     @property
     def by_category(self) -> dict[str, np.ndarray]:
         """Each shape's mean IoU over its category's parts."""
-        true, taken, both = self.predictions.swapaxes(0, 1)
+        true, taken, both = self.answers.swapaxes(0, 1)
         ious = np.where(true + taken, both / np.maximum(true + taken - both, 1), 1)
         categories = self.spec.categories or {"all": range(true.shape[1])}
         found = {
@@ -65,7 +65,7 @@ class PointScores:
 
     def as_json(self, names: Sequence[str]) -> dict[str, Any]:
         metrics = {name: getattr(self, name) for name in ("miou", "accuracy", "class_accuracy", "loss")}
-        metrics |= {"count": len(self.predictions), "points": int(self.predictions[:, 0].sum())}
+        metrics |= {"count": len(self.answers), "points": int(self.answers[:, 0].sum())}
         metrics |= {"per_class": {names[at]: row for at, row in self.by_class.items()}, "class_names": list(names)}
         if self.spec.categories:
             rows = self.by_category.items()

@@ -1,10 +1,13 @@
 """What a model got right on a split, and how far chance could move that."""
 
+import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+
+from pointnet_tf.graph.activations import softmax
 
 Z = 1.96  # deviations that hold 95% of a normal distribution
 
@@ -14,9 +17,21 @@ class Scores:
     """The outcome for each of S shapes."""
 
     labels: np.ndarray
-    predictions: np.ndarray
+    answers: np.ndarray  # [S, classes], the logits
     loss: float
-    num_classes: int
+    temperature: float = 1.0
+    known: np.ndarray | None = None
+
+    @functools.cached_property
+    def predictions(self) -> np.ndarray:
+        return self.answers.argmax(axis=1)
+
+    @property
+    def calibration_error(self) -> float:
+        """The mean gap between the top probability and the share of right answers, in ten equal ranges of the first."""
+        top = softmax(np, self.answers / self.temperature).max(axis=1)
+        gaps = np.bincount(np.minimum(10 * top, 9).astype(int), top - (self.labels == self.predictions))
+        return float(np.abs(gaps).sum() / len(top))
 
     @property
     def accuracy(self) -> float:
@@ -25,8 +40,8 @@ class Scores:
     @property
     def confusion(self) -> np.ndarray:
         """Counts by [true class, predicted class]."""
-        cells = self.labels * self.num_classes + self.predictions
-        return np.bincount(cells, minlength=self.num_classes**2).reshape(self.num_classes, -1)
+        classes = self.answers.shape[1]
+        return np.bincount(self.labels * classes + self.predictions, minlength=classes**2).reshape(classes, -1)
 
     @property
     def by_class(self) -> dict[int, tuple[float, int]]:
@@ -52,6 +67,8 @@ class Scores:
             "loss": self.loss,
             "accuracy_interval": list(self.accuracy_interval),
             "class_accuracy_interval": list(self.class_accuracy_interval),
+            "calibration_error": self.calibration_error,
+            "known": None if self.known is None else float(self.known.mean()),
             "count": len(self.labels),
             "per_class": {names[label]: {"accuracy": a, "count": n} for label, (a, n) in self.by_class.items()},
             "class_names": list(names),

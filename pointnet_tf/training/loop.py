@@ -19,10 +19,12 @@ from pointnet_tf.graph.model import StoredModel
 from pointnet_tf.models.build import NETWORKS, build
 from pointnet_tf.nn import backend, replicas
 from pointnet_tf.nn.batch_norm import AveragedStart, BatchNormDecay
+from pointnet_tf.nn.wrapper import Preprocess
 from pointnet_tf.original import paper
 from pointnet_tf.original.logs import namespace_line, score_lines
 from pointnet_tf.prediction.loading import MODEL_FILE, from_keras, read_model
 from pointnet_tf.serving.checked import export
+from pointnet_tf.tasks.calibration import calibrated
 from pointnet_tf.training import schedules
 from pointnet_tf.training.checkpoint import Checkpoint, Progress
 from pointnet_tf.training.plan import Plan
@@ -32,6 +34,7 @@ from pointnet_tf.training.strategy import Strategy
 from pointnet_tf.training.summaries import Summaries
 from pointnet_tf.training.transfer import transfer
 
+_USUAL_SHAPES = 32  # of each class, that give its usual logits
 _BAR = "{desc}{bar} {elapsed}<{remaining}{postfix}"
 
 
@@ -80,6 +83,9 @@ class Trainer:
             self._save()
             return None
         self._update_scored()
+        if self.plan.settings.calibration_fraction:
+            self._calibrate()
+        self._save_model()
         if not self.strategy.is_chief:
             return from_keras(self.scored)
         self._export(trained := read_model(self.folder.path))
@@ -116,7 +122,7 @@ class Trainer:
                     f"with {self.progress.epoch} epochs done. Give a higher one, or another --log_dir."
                 )
             self.folder.publish(self.progress)
-            if self.progress.epoch and not self.progress.steps:
+            if 0 < self.progress.epoch < plan.settings.max_epoch and not self.progress.steps:
                 self._save_model()  # a kill may have come between the checkpoint and this file
             _note(f"Resuming {self.folder.path} after {self.progress.epoch} epochs and {self.progress.steps} steps.")
         else:
@@ -189,12 +195,28 @@ class Trainer:
         def score(rows: slice) -> None:
             if len(labels[rows]):
                 own = self.evaluator.score(plan.eval_store, indices[rows], labels[rows], protocol, between_batches)
-                answers[rows], losses[rows] = own.predictions, own.loss
+                answers[rows], losses[rows] = own.answers, own.loss
 
         self.strategy.divide(score, len(indices))
         if not math.isfinite(loss := float(self.strategy.total(losses).mean())):
             raise self._diverged(f"the {plan.eval_split} loss is {loss}")
         return self.evaluator.task.scores(labels, self.strategy.total(answers), loss)
+
+    def _calibrate(self) -> None:
+        """Puts the temperature and the threshold for `known` in the model. Each worker finds the same ones."""
+        plan, store, training = self.plan, self.plan.batches.store, self.plan.batches.indices
+        protocol = Protocol(num_point=plan.settings.num_point, scanned=plan.settings.scanned)
+        labels = store.labels[training]
+        some = np.concatenate([training[labels == label][:_USUAL_SHAPES] for label in np.unique(labels)])
+        usual, held_out = (
+            self.evaluator.score(shapes, rows, shapes.labels[rows], protocol)
+            for shapes, rows in ((store, some), plan.calibration)
+        )
+        spec = calibrated(plan.spec, usual, held_out, bool(plan.settings.non_objects))
+        for model in (self.model, self.scored):
+            next(layer for layer in model.layers if isinstance(layer, Preprocess)).spec = spec
+        kind = "training" if plan.calibration[1] is training else "held-out"
+        _note(f"Calibrated on {len(held_out.labels)} {kind} shapes; the temperature is {spec.temperature:.2f}.")
 
     def _update_scored(self) -> None:
         if self.scored is not self.model:

@@ -23,10 +23,13 @@ from pointnet_tf.graph.model import StoredModel
 from pointnet_tf.prediction.loading import BUNDLED, read_model
 from pointnet_tf.training.recipes import RECIPES, for_set
 from pointnet_tf.training.run_folder import RunFolder, differences
-from pointnet_tf.training.settings import Settings
+from pointnet_tf.training.settings import MOST_HELD_OUT, Settings
 from pointnet_tf.training.strategy import Strategy
 
-_INHERITED = ("model", "input_transform", "feature_transform", "activation", "rotation_invariant")  # by --init_from
+# What --init_from hands down.
+_INHERITED = ("model", "input_transform", "feature_transform", "activation", "rotation_invariant", "anchors")
+_FEWEST_HELD_OUT = 5
+_TASKS_OF = {"calibration_fraction": ["classify"], "non_objects": ["classify"], "scanned": ["classify", "parts"]}
 _MEASURED = ("format_axes", "value_ranges", "typical_ranges")  # of the spec; a run keeps those that it started with
 
 
@@ -40,6 +43,7 @@ class Plan:
     eval_split: str  # validation or test
     eval_store: CloudStore
     eval_indices: np.ndarray
+    calibration: tuple[CloudStore, np.ndarray]  # shapes that are not learnt from, if there are any to spare
     initial: StoredModel | None
     notes: list[str]  # choices that the user should know of
     given: Collection[str]  # the settings that the user chose
@@ -106,6 +110,9 @@ def make_plan(
             f"use {' or '.join(NETWORKS_FOR[task])}"
         )
 
+    for name in (name for name, tasks in _TASKS_OF.items() if given.get(name) and task not in tasks):
+        raise PointNetError(f"--{name} is not for the task {task}, which {data_dir} holds")
+
     clouds = _cloud_spec(dataset, asked, (inherited | dict(given)).get("rotation_invariant", False))
     channels = ",".join(geometry.parse_channels(asked.channels) if asked.channels else clouds.channels)
     fixed = {**inherited, **given, "channels": channels, "up_axis": clouds.up_axis}
@@ -151,7 +158,12 @@ def make_plan(
         notes.append(
             f"blocks are {width:.3g} wide, with a point for each cell of {width * blocks.CELL / blocks.BLOCK:.3g}"
         )
-    batches = Batches(store, training, min(settings.batch_size, len(training)), spec.channels, settings.seed)
+    calibration = (eval_store, scored)
+    if split == "test":
+        training, spared = _spare_for_calibration(dataset, training, settings)
+        calibration = (store, spared)
+    size = min(settings.batch_size, len(training))
+    batches = Batches(store, training, size, spec.channels, settings.seed, settings.non_objects)
     counts = dict(zip(dataset.names(), dataset.class_counts("train"), strict=True))
     return Plan(
         recipe,
@@ -162,11 +174,21 @@ def make_plan(
         "test" if split == "test" else "validation",
         eval_store,
         scored,
+        calibration,
         initial,
         notes,
         set(given),
         np.array([counts[name] for name in spec.class_names]),
     )
+
+
+def _spare_for_calibration(dataset: Dataset, training: np.ndarray, settings: Settings) -> tuple[np.ndarray, np.ndarray]:
+    """The shapes to learn from, and those to calibrate on. A set that cannot spare a few uses all for both."""
+    if share := min(settings.calibration_fraction, MOST_HELD_OUT / len(training)):
+        kept, spared = hold_out(dataset.labels("train"), share, settings.seed, dataset.groups("train"), fewest=0)
+        if len(spared) >= _FEWEST_HELD_OUT:
+            return kept, spared
+    return training, training
 
 
 def _cloud_spec(dataset: Dataset, asked: Settings, invariant: bool) -> CloudSpec:

@@ -42,7 +42,11 @@ _TUNED = {
     "jitter": 0.0,
 }
 _FINAL_PHASE = {"finish_share": 0.3, "finish_points": 384, "finish_rotation": "quarter"}
-RECIPES = {"paper": Recipe({}), "fast": Recipe(_TUNED, epochs=64), "best": Recipe(_TUNED | _FINAL_PHASE, epochs=192)}
+_SHAPES = _TUNED | {"calibration_fraction": 0.1, "non_objects": 0.0625}
+RECIPES = {"paper": Recipe({}), "fast": Recipe(_SHAPES, epochs=64), "best": Recipe(_SHAPES | _FINAL_PHASE, epochs=192)}
+
+_ANCHORS = _SHAPES | {"learning_rate": 0.004, "early_points": 0, "shift": 0.0, "eval_every": 4}
+_WITH_ANCHORS = RECIPES | {"fast": Recipe(_ANCHORS, epochs=32), "best": Recipe(_ANCHORS, epochs=96)}
 
 _ORIGINAL_POINTS = {"decay_rate": 0.5, "rotation": "none", "jitter": 0.0}
 _TUNED_POINTS = _TUNED | {
@@ -84,7 +88,7 @@ def for_set(
 
     A run that is under way keeps the first two as it `started_with` them, since releases tune the recipes.
     """
-    chosen = _BY_TASK[task][recipe]
+    chosen = (_WITH_ANCHORS if (task, given.get("model")) == ("classify", "pointnet_local") else _BY_TASK[task])[recipe]
     values = {**chosen.values, **chosen.lengths(shapes, given.get("max_epoch")), **(from_data or {})}
     if started_with:
         values = {name: started_with[name] for name in values}

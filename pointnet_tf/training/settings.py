@@ -15,6 +15,8 @@ from pointnet_tf.errors import PointNetError
 from pointnet_tf.geometry.spec import ACTIVATIONS, MAX_NUM_POINT, MODELS, check_choice
 from pointnet_tf.tasks.classify import Objective
 
+MOST_HELD_OUT = 400  # shapes, which fix a temperature and a threshold closely enough
+
 
 def _setting(default: Any, text: str, *, choices: Sequence[str] = (), low: float = 0, high: float = math.inf) -> Any:
     return dataclasses.field(default=default, metadata={"help": text, "choices": choices, "range": (low, high)})
@@ -66,6 +68,9 @@ class Settings:
     rotation_invariant: bool = _setting(
         False, "Give the same answer in any orientation. Unless given, this turns the T-Nets off and --rotation to so3."
     )
+    anchors: int = _setting(
+        128, "How many places of a shape pointnet_local describes to classify it.", low=1, high=4096
+    )
     input_transform: bool = _setting(True, "Have the 3x3 T-Net.")
     feature_transform: bool = _setting(True, "Have the 64x64 T-Net.")
     reg_weight: float = _setting(0.001, "The 64x64 transform's orthogonality penalty, as the original's at batch 32.")
@@ -85,6 +90,9 @@ class Settings:
     jitter: float = _setting(0.01, "The deviation of each coordinate's noise, which is clipped at five times this.")
     point_dropout: float = _setting(0.0, "Drop a random share, up to this, of each shape's points.", high=0.99)
     outliers: float = _setting(0.0, "Scatter a random share, up to this, of each shape's points.", high=1)
+    scanned: float = _setting(
+        0.0, "Make this share of the shapes look scanned: one-sided, sparse, uneven, noisy or on a floor.", high=1
+    )
     brightness: float = _setting(
         0.0, "Multiply colour and intensity by a log-normal factor of this deviation, and at times drop intensity."
     )
@@ -102,6 +110,15 @@ class Settings:
     )
     val_fraction: float = _setting(
         0.0, "Hold out this share of each class, and score it each epoch instead of the test split.", high=0.9
+    )
+    calibration_fraction: float = _setting(
+        0.0,
+        f"Hold out this share of the training shapes, {MOST_HELD_OUT} at most, to calibrate a classifier on. "
+        "A validation split is used if there is one. 0: no calibration, and no `known`.",
+        high=0.5,
+    )
+    non_objects: float = _setting(
+        0.0, "Add so many generated non-objects for each shape, from which a classifier learns `known`.", high=1
     )
     test_area: int = _setting(6, "The area to hold out of the original's shards of rooms.", low=1)
     precision: str = _setting(
@@ -141,14 +158,11 @@ class Settings:
 
     def objective(self, class_counts: np.ndarray | None) -> Objective:
         """The class weights have a mean of 1 over the training labels."""
+        objective = Objective(self.label_smoothing, None, self.iou_weight, bool(self.non_objects))
         if not self.balance or class_counts is None:
-            return Objective(self.label_smoothing, None, self.iou_weight)
+            return objective
         weights = np.maximum(class_counts, 1.0) ** -self.balance
-        return Objective(
-            self.label_smoothing,
-            (weights / np.average(weights, weights=class_counts)).astype(np.float32),
-            self.iou_weight,
-        )
+        return objective._replace(class_weights=(weights / np.average(weights, weights=class_counts)).astype("f"))
 
     def unused(self) -> dict[str, str]:
         """The settings that the others leave without effect, and why."""
@@ -159,6 +173,8 @@ class Settings:
         cases = {
             "momentum": (self.optimizer != "momentum", optimizer),
             "weight_decay": (self.optimizer != "adamw", optimizer),
+            "non_objects": (not self.calibration_fraction, "on `known` without --calibration_fraction"),
+            "anchors": (self.model != "pointnet_local", "without --model pointnet_local"),
             "late_share": (not self.early_points, "without --early_points"),
             "finish_share": (same_points and same_rotation, "unless --finish_points or --finish_rotation has one"),
             "finish_points": (same_points, "unless it raises --early_points in some epochs of --finish_share"),
