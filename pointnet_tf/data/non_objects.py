@@ -32,6 +32,8 @@ def _curves(count: int, rng: np.random.Generator) -> np.ndarray:
     for _ in range(number := rng.choice([1, 1, 2, 4])):
         along = rng.uniform(-1, 1, (-(-count // number), 1))
         bends = _waves(along, 3, rng) * rng.choice([0, 0.1, 1, 3])
+        if rng.random() < 0.2:
+            bends = rng.normal(0, 0.1, bends.shape).cumsum(axis=0)
         curves.append(along * rng.standard_normal(3) + bends + rng.normal(0, 0.4, 3))
     return rng.permutation(np.concatenate(curves))[:count]
 

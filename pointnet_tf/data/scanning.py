@@ -12,7 +12,7 @@ from pointnet_tf.geometry.spec import UNLABELLED
 
 _FEWEST = 32  # points that a scan keeps
 # The share of the scans that have each fault. Those that show every side are all sparse.
-_SURROUNDED, _ONE_SIDED, _UNEVEN, _SPARSE, _NOISY = 0.15, 0.7, 0.2, 0.15, 0.4
+_SURROUNDED, _ONE_SIDED, _UNEVEN, _SPARSE, _NOISY = 0.12, 0.75, 0.15, 0.15, 0.4
 
 
 def look_scanned(cloud: np.ndarray, channels: Sequence[str], rng: np.random.Generator) -> np.ndarray:
@@ -52,8 +52,8 @@ def _scanner_axes(rng: np.random.Generator) -> np.ndarray:
 def _hidden(view: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """[N] booleans: the points behind others, in a depth image with a few points a pixel; or those beyond a range."""
     depth = view[:, 2]
-    if rng.random() < 0.15:
-        return depth > np.quantile(depth, rng.uniform(0.35, 0.7))
+    if rng.random() < 0.4:
+        return depth > np.median(depth) + rng.uniform(-0.1, 0.15)
     pixel = rng.uniform(2, 5) / len(view) ** 0.5
     column, row = ((view[:, :2] - view[:, :2].min(axis=0)) / pixel).astype(int).T
     pixels = column * (row.max() + 1) + row

@@ -72,13 +72,14 @@ def _own_axes(xyz: Array, xp: Any) -> Array:
 
     Principal axes would not do: a round shape has none, whereas its farthest points are all alike.
     """
-    numbers, axes = xp.cumsum(xp.ones_like(xyz[..., :1]), axis=1), []
+    rest, axes = xp.swapaxes(xyz, 1, 2), []
+    numbers = xp.cumsum(xp.ones_like(rest[:, :1]), axis=2)
     for _ in range(2):
-        rank = dot(xyz, xyz, xp)
+        rank = xp.sum(rest * rest, axis=1, keepdims=True)
         for weights in (numbers, 1.0):  # the farthest points, and then the last of those
-            rank = (1 + xp.sign(rank - xp.max(rank, axis=1, keepdims=True))) * weights
-        axes.append(unit(xp.matmul(xp.swapaxes(rank, 1, 2), xyz), xp))
-        xyz = xyz - xp.matmul(xp.matmul(xyz, xp.swapaxes(axes[-1], 1, 2)), axes[-1])
+            rank = (1 + xp.sign(rank - xp.max(rank, axis=2, keepdims=True))) * weights
+        axes.append(unit(xp.sum(rank * rest, axis=2)[:, None], xp))
+        rest = rest - xp.swapaxes(axes[-1], 1, 2) * xp.matmul(axes[-1], rest)
     return xp.concatenate([*axes, cross(axes[0], axes[1], xp)], axis=1)
 
 

@@ -50,8 +50,9 @@ def surface(
 
     A point that may not be in the support needs an `own_weight`, or its neighbourhood could be empty.
     """
-    table, own, lengths = powers(support, xp), outer(xyz, xyz, xp), dot(xyz, xyz, xp)
-    spread = xp.mean(table, axis=1, keepdims=True)[..., 4:]
+    rows = xp.swapaxes(support, 1, 2)  # `powers`, along the points, which is several times quicker for so many
+    rows = xp.concatenate([xp.ones_like(rows[:, :1]), rows, *(rows * rows[:, at : at + 1] for at in range(3))], axis=1)
+    spread, own, lengths = xp.mean(rows, axis=2)[:, None, 4:], outer(xyz, xyz, xp), dot(xyz, xyz, xp)
     count = xp.sum(xp.ones_like(support[..., :1]), axis=1, keepdims=True)
     found = Surface([], [], [root(lengths, xp), 2 * root(dot(own, spread, xp), xp)], spread)
 
@@ -60,7 +61,7 @@ def surface(
         closeness = (xp.maximum(negated + reach**2, 0.0) for reach in radii)
         return xp.concatenate([xp.matmul(weights * weights, table) for weights in closeness], axis=-1)
 
-    every = each_cloud(sums_by_radius, [*distance_factors(xyz, support, xp), table], xp)
+    every = each_cloud(sums_by_radius, [*distance_factors(xyz, support, xp), xp.swapaxes(rows, 1, 2)], xp)
     for number, reach in enumerate(radii):
         sums = every[..., number * POWERS : (number + 1) * POWERS] * (1 / reach**4) + own_weight * powers(xyz, xp)
         offset, shape, normal, size, breadth, thickness = patch(sums / sums[..., :1], xyz, reach, xp, blur)

@@ -18,18 +18,14 @@ def get_model(
 ) -> Any:
     """Described anchors or points [B, N, F] -> logits [B, num_outputs] or, with any one-hot `category`, [B, N, ...]."""
     shared: dict[str, Any] = {"bn_decay": bn_decay, "activation_fn": activation}
-    if task == "classify":
-        import os
-
-        w = list(map(int, os.environ.get("XW", "64,128,512,256").split(",")))
-        net = tf_util.input_conv(points, w[0], "conv1", **shared)  # [B, N, 64]
-        net = tf_util.conv1d(net, w[1], 1, "conv2", bn=True, **shared)  # [B, N, 128]
-        net = tf_util.conv_max_pool(net, w[2], "conv3", **shared)  # [B, 512], the global feature
-        for i, u in enumerate(w[3:]):
-            net = tf_util.fully_connected(net, u, f"fc1{i}", bn=True, **shared)  # [B, 256]
-            net = tf_util.dropout(net, scope=f"dp1{i}", keep_prob=keep_prob)
-        return tf_util.fully_connected(net, num_outputs, "fc2", activation_fn=None, dtype="float32")
     net = tf_util.input_conv(points, 128, "conv1", **shared)  # [B, N, 128]
+    if task == "classify":
+        net = tf_util.conv1d(net, 128, 1, "conv2", bn=True, **shared)
+        net = tf_util.conv_max_pool(net, 1024, "conv3", **shared)  # [B, 1024], the global feature
+        for number, units in ((1, 512), (2, 256)):
+            net = tf_util.fully_connected(net, units, f"fc{number}", bn=True, **shared)  # [B, units]
+            net = tf_util.dropout(net, scope=f"dp{number}", keep_prob=keep_prob)
+        return tf_util.fully_connected(net, num_outputs, "fc3", activation_fn=None, dtype="float32")
     net = tf_util.conv1d(net, 64, 1, "conv2", bn=True, **shared)  # [B, N, 64]
     if task == "scenes":  # a mean is the same for a few points of a block, as in training, and for all of them
         whole = ops.mean(tf_util.conv1d(net, 64, 1, "conv3", bn=True, **shared), axis=1)
