@@ -9,6 +9,7 @@ from keras import layers, ops
 from pointnet_tf import get_model, input_transform_net, tf_util
 
 NAMES = ["a", "椅子", "c"]
+CALIBRATION = {"temperature": 0.5, "known_threshold": -0.3, "usual_logits": [[0.7, -0.7, 0], [0, 0.7, -0.7]]}
 
 
 def residual(points, num_outputs, bn_decay=None):
@@ -96,6 +97,8 @@ MODELS = {
         model="pointnet_cls_basic",
     ),
     "invariant": ours(rotation_invariant=True, model=residual, channels="xyz,normal"),
+    "local": ours(model="pointnet_local", anchors=16, normalize="center", channels="xyz,normal", up_axis="z"),
+    "local, invariant": ours(model="pointnet_local", anchors=16, rotation_invariant=True, **CALIBRATION),
     "residual": ours(model=residual, normalize="center", up_axis="x", typical_ranges={"xyz": (0, 4)}),
     "mean pooling": ours(model=mean_pooling),
     "sliding": ours(model=every_sliding_helper),

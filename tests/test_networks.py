@@ -16,6 +16,7 @@ from pointnet_tf import PointNetError
 from pointnet_tf.cli import main
 from pointnet_tf.prediction.loading import from_keras
 from pointnet_tf.serving import checked
+from pointnet_tf.tasks import task_of
 from pointnet_tf.training.transfer import transfer
 
 RNG = np.random.default_rng(0)
@@ -80,7 +81,8 @@ def test_an_export_gives_the_logits_of_keras_at_any_size(saved, name, tmp_path, 
     pn.export(loaded, tmp_path / name)
     outputs, logits = serve(tmp_path / name, points), model(points).numpy()
     assert_close(outputs["logits"], logits)
-    np.testing.assert_allclose(outputs["probabilities"], ops.softmax(logits), atol=1e-4)
+    np.testing.assert_allclose(outputs["probabilities"], ops.softmax(logits / loaded.spec.temperature), atol=1e-4)
+    np.testing.assert_array_equal(outputs.get("known"), task_of(loaded.spec).known(logits), strict=True)
     assert outputs["class_id"].tolist() == logits.argmax(axis=1).tolist() and outputs["class_id"].dtype == np.int64
     assert list(outputs["label"]) == [loaded.class_names[number] for number in outputs["class_id"]]
     assert_close(outputs["global_feature"], loaded.stored.network(points)["global_feature"])

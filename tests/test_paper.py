@@ -86,11 +86,11 @@ def test_a_part_of_modelnet40s_classes_is_not_set_beside_the_paper(tmp_path, cap
 def test_intervals_cover_the_truth():
     rng, labels = np.random.default_rng(0), np.repeat(np.arange(10), [20, 100] * 5)
     truth = rng.uniform(0.5, 1, 10)
-    runs = [Scores(labels, np.where(rng.random(600) < truth[labels], labels, -1), 0, 10) for _ in range(400)]
+    runs = [Scores(labels, np.eye(10)[labels - (rng.random(600) > truth[labels])], 0) for _ in range(400)]
     for name, value in (("accuracy", truth[labels].mean()), ("class_accuracy", truth.mean())):
         low, high = np.array([getattr(run, f"{name}_interval") for run in runs]).T
         assert 0.92 < np.mean((low < value) & (value < high)) < 0.99
-    all_right = Scores(np.zeros(10, int), np.zeros(10, int), 0, 1)
+    all_right = Scores(np.zeros(10, int), np.ones((10, 1)), 0)
     assert all_right.accuracy_interval == pytest.approx((0.7225, 1), abs=1e-4)
 
 
@@ -112,5 +112,5 @@ def test_two_runs_are_compared_shape_by_shape():
 def test_the_class_average_lies_in_its_interval_on_small_sets_too(classes, each, chance):
     rng, labels = np.random.default_rng(0), np.repeat(np.arange(classes), each)
     predictions = np.where(rng.random((600, len(labels))) < chance, labels, (labels + 1) % classes)
-    low, high = np.array([Scores(labels, row, 0.0, classes).class_accuracy_interval for row in predictions]).T
+    low, high = np.array([Scores(labels, np.eye(classes)[row], 0).class_accuracy_interval for row in predictions]).T
     assert 0.935 < ((low <= chance) & (chance <= high)).mean() < 0.999

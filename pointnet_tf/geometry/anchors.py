@@ -33,8 +33,8 @@ def describe(clouds: Array, channels: Sequence[str], count: int, invariant: bool
     found = shape_features.surface(anchors[..., :3], xyz, invariance.RADII, xp, own_weight, blur=1e-2)
     axes, variances = invariance.principal_axes(found.spread, xp) if invariant else _square_axes(found, xp)
     points = xp.concatenate([anchors[..., :3], anchors[..., 6:]], axis=-1) if len(channels) > 1 else anchors[..., :3]
-    rotated = xp.matmul(anchors[..., :3], axes)
-    low, high = xp.min(rotated, axis=1, keepdims=True), xp.max(rotated, axis=1, keepdims=True)
+    rotated, rows = xp.matmul(anchors[..., :3], axes), xp.matmul(xp.swapaxes(axes, 1, 2), xp.swapaxes(xyz, 1, 2))
+    low, high = (xp.expand_dims(extreme(rows, axis=2), 1) for extreme in (xp.min, xp.max))
     in_box = (2 * rotated - (low + high)) / (high - low + 0.05)
     parts = invariance.along(axes, variances, points, found, channels, xp)
     parts += [in_box, xp.abs(in_box), xp.abs(rotated), (high - low) * xp.ones_like(rotated)]
@@ -52,7 +52,7 @@ def place(xyz: Array, values: Array, count: int, invariant: bool, xp: Any = np) 
         nearness = 0.1 / xp.matmul(left, right)
         for _ in range(2):
             nearness = nearness * nearness
-        return xp.matmul(nearness, values / xp.sum(nearness, axis=-2)[..., None])
+        return xp.matmul(nearness, values / xp.expand_dims(xp.sum(nearness, axis=-2), -1))
 
     table = xp.concatenate([xp.ones_like(xyz[..., :1]), xyz, values], axis=-1)
     sums = each_cloud(shared_out, [*distance_factors(seeds, xyz, xp, _BLUR), table], xp)
@@ -78,7 +78,7 @@ def _own_axes(xyz: Array, xp: Any) -> Array:
         rank = xp.sum(rest * rest, axis=1, keepdims=True)
         for weights in (numbers, 1.0):  # the farthest points, and then the last of those
             rank = (1 + xp.sign(rank - xp.max(rank, axis=2, keepdims=True))) * weights
-        axes.append(unit(xp.sum(rank * rest, axis=2)[:, None], xp))
+        axes.append(unit(xp.expand_dims(xp.sum(rank * rest, axis=2), 1), xp))
         rest = rest - xp.swapaxes(axes[-1], 1, 2) * xp.matmul(axes[-1], rest)
     return xp.concatenate([*axes, cross(axes[0], axes[1], xp)], axis=1)
 

@@ -52,7 +52,7 @@ def surface(
     """
     rows = xp.swapaxes(support, 1, 2)  # `powers`, along the points, which is several times quicker for so many
     rows = xp.concatenate([xp.ones_like(rows[:, :1]), rows, *(rows * rows[:, at : at + 1] for at in range(3))], axis=1)
-    spread, own, lengths = xp.mean(rows, axis=2)[:, None, 4:], outer(xyz, xyz, xp), dot(xyz, xyz, xp)
+    spread, own, lengths = xp.expand_dims(xp.mean(rows[:, 4:], axis=2), 1), outer(xyz, xyz, xp), dot(xyz, xyz, xp)
     count = xp.sum(xp.ones_like(support[..., :1]), axis=1, keepdims=True)
     found = Surface([], [], [root(lengths, xp), 2 * root(dot(own, spread, xp), xp)], spread)
 

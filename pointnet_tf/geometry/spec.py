@@ -236,7 +236,7 @@ class ModelSpec(CloudSpec):
         if self.rotation_invariant or self.has_anchors:
             box = [f"box {i}" for i in range(anchors.BOX_WIDTH * self.has_anchors)]
             upright = [] if self.rotation_invariant else names[:3]
-            return [*(f"invariant {i}" for i in range(invariance.WIDTH)), *names[3:], *box, *upright]
+            return [*(f"along axes {i}" for i in range(invariance.WIDTH)), *names[3:], *box, *upright]
         if self.is_local and self.task == "scenes":
             return names + scene_features.names(self.channels)
         return names + [f"local {i}" for i in range(shape_features.WIDTH * self.is_local)]

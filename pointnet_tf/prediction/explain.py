@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pointnet_tf.geometry import invariance
+from pointnet_tf.geometry import anchors, invariance, normalize
 from pointnet_tf.graph.model import StoredModel
 from pointnet_tf.graph.operations import Op
 from pointnet_tf.graph.runtime import Runtime
@@ -22,7 +22,7 @@ class Explanation:
         matrix_name: Which of those it is.
         critical: The indices of the points that win a max in some pooling, the T-Nets' included. Given only these,
             normalised and described as they were, the network computes the same global feature. Where points
-            also meet in other ways, such as a mean, all are critical.
+            also meet in other ways, such as a mean, all are critical. An anchor counts as the point nearest to it.
         winners: Those of them that win in the last pooling, and so make up the global feature itself.
     """
 
@@ -46,18 +46,22 @@ class Explanation:
 def explain(model: StoredModel, cloud: np.ndarray, up_axis: str) -> Explanation:
     """`cloud` is [N, C], as the model takes it, from a file in which `up_axis` points up."""
     spec, network, winners = model.spec, model.network, []
+    before, rows = spec.preprocess(cloud)[:, :3], np.arange(len(cloud))  # the point that each row of features is of
+    if spec.has_anchors:
+        xyz = normalize(before, "sphere")[None]
+        places = anchors.place(xyz, xyz, spec.anchors, spec.rotation_invariant)[0, :, None, :3]
+        rows = np.linalg.norm(places - xyz, axis=-1).argmin(axis=1)
 
     class Observer(Runtime):
         def compute(self, op: Op, inputs: list[np.ndarray]) -> np.ndarray:
             result = super().compute(op, inputs)
-            if op.is_max_pooling and op.inputs[0].per_point and inputs[0].shape[1] == len(cloud):
+            if op.is_max_pooling and op.inputs[0].per_point and inputs[0].shape[1] == len(rows):
                 values = inputs[0] @ op.params["kernel"] if op.kind == "dense_max" else inputs[0]
-                winners.append(
-                    values.argmax(axis=1)[result > 0 if op in network.rectified else np.ptp(values, axis=1) > 0]
-                )
+                counted = result > 0 if op in network.rectified else np.ptp(values, axis=1) > 0
+                winners.append(rows[values.argmax(axis=1)[counted]])
             return result
 
-    outputs, before = network(cloud[None], Observer()), spec.preprocess(cloud)[:, :3]
+    outputs = network(cloud[None], Observer())
     matrix, names = np.eye(3), []
     if spec.rotation_invariant:
         matrix = invariance.principal_axes(np.cov(before.T, bias=True).reshape(1, 1, 9))[0][0]
