@@ -45,9 +45,9 @@ def moved(cloud, count):
     return ((copies + RNG.normal(size=(count, 1, 3))) * 10 ** RNG.uniform(-3, 3, (count, 1, 1))).astype(np.float32)
 
 
-@pytest.fixture(scope="module")
-def network():
-    return from_keras(randomized(get_model(rotation_invariant=True))).network
+@pytest.fixture(scope="module", params=["pointnet_cls", "pointnet_local"])
+def network(request):
+    return from_keras(randomized(get_model(model=request.param, rotation_invariant=True))).network
 
 
 @pytest.mark.parametrize("shape", SHAPES)
@@ -73,9 +73,16 @@ def test_the_axes_are_the_eigenvectors():
         assert np.linalg.det(axes[0]) == pytest.approx(1, abs=1e-4)
 
 
-def test_normals_turn_with_the_cloud_and_colours_do_not():
+def test_the_features_are_those_that_models_of_the_first_release_learnt():
+    cloud = (np.random.default_rng(1).gamma(2, size=(1, 200, 3)) * [3, 2, 1]).astype("f")
+    mixed = np.cos(np.outer([1, 2, 3], range(200))) @ invariance.describe(cloud, ["xyz"])[0] @ np.cos(range(56))
+    np.testing.assert_allclose(mixed, [-2.042, 2.241, -5.726], atol=0.03)
+
+
+@pytest.mark.parametrize("model", ["pointnet_cls", "pointnet_local"])
+def test_normals_turn_with_the_cloud_and_colours_do_not(model):
     channels = ("xyz", "normal", "rgb")
-    network = from_keras(randomized(get_model(rotation_invariant=True, channels=channels))).network
+    network = from_keras(randomized(get_model(model=model, rotation_invariant=True, channels=channels))).network
     cloud = np.hstack([SHAPES["irregular"], RNG.normal(size=(300, 6))]).astype(np.float32)
     logits = network(geometry.rotate(np.stack([cloud] * 4), random_rotations("so3", 4, RNG), channels))["logits"]
     assert np.ptp(logits, axis=0).max() < 2e-3 * np.abs(logits).max()

@@ -198,5 +198,6 @@ def test_a_scene_in_another_unit_or_with_another_intensity_is_noticed():
     cloud = np.c_[xyz - xyz.min(axis=0), np.full(len(xyz), 0.03)]
     assert not list(scene_checks.doubts(cloud, spec))
     assert "sparser" in next(scene_checks.doubts(cloud * [1000, 1000, 1000, 1], spec))
-    assert "another scale" in next(scene_checks.doubts(bright := cloud * [1, 1, 1, 16], spec))
+    bright = cloud * [1, 1, 1, 16]
+    assert "another scale" in next(scene_checks.doubts(bright, spec))
     np.testing.assert_allclose(spec.preprocess(np.stack([cloud, bright]))[..., 3].max(axis=1), [0.6, 0], rtol=1e-6)

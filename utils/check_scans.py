@@ -2,8 +2,8 @@
 
     python -m utils.check_scans MODEL_PATH DATA_DIR [TILES]
 
-It goes through `predict`, on the test split. Of its generators, only the cut in half has a like in training. TILES is a folder of classified LAS
-or LAZ files, whose ground gives real terrain.
+It goes through `predict`, on the test split. Of its generators, only the cut in half has a like in training.
+TILES is a folder of classified LAS or LAZ files, whose ground gives real terrain.
 """
 
 import sys
@@ -45,7 +45,9 @@ VIEWS: dict[str, Callable[[np.ndarray, np.random.Generator], np.ndarray]] = {
 }
 NON_OBJECTS: dict[str, Callable[[np.random.Generator], np.ndarray]] = {
     "noise": lambda rng: rng.choice([rng.normal, rng.uniform, rng.laplace])(size=(1024, 3)),  # type: ignore[arg-type]
-    "straight lines": lambda rng: np.linspace([0, 0, 0], [1, 0, 0], 1024) + rng.normal(0, 0.005 * rng.random(), (1024, 3)),
+    "straight lines": lambda rng: (
+        np.linspace([0, 0, 0], [1, 0, 0], 1024) + rng.normal(0, 0.005 * rng.random(), (1024, 3))
+    ),
     "arcs and helices": _helix,
 }
 

@@ -60,11 +60,14 @@ def place(xyz: Array, values: Array, count: int, invariant: bool, xp: Any = np) 
 
 
 def _seeds(count: int) -> np.ndarray:
-    """[count, 3], evenly through the unit ball, by the additive sequence of the plastic number."""
-    steps = np.arange(count) + 0.5
-    height, angle = 2 * (steps * 0.7548776662 % 1) - 1, 2 * np.pi * steps * 0.5698402910
-    level = np.sqrt(1 - height**2)
-    return (np.array([level * np.cos(angle), height, level * np.sin(angle)]) * np.cbrt(steps / count)).T.astype("f")
+    """[count, 3], evenly through the unit ball, by the additive sequence of the plastic number.
+
+    They are mirrored in y and z, so it does not matter which of a symmetric shape's farthest points `_own_axes` takes.
+    """
+    steps, quadrants = np.arange(count) // 4 + 0.5, np.arange(count)
+    along, angle = 2 * (steps * 0.7548776662 % 1) - 1, np.pi / 2 * (steps * 0.5698402910 % 1)
+    across = np.sqrt(1 - along**2) * [np.cos(angle) * (-1) ** quadrants, np.sin(angle) * (-1) ** (quadrants // 2)]
+    return (np.vstack([along, across]) * np.cbrt(4 * steps / count)).T.astype(np.float32)
 
 
 def _own_axes(xyz: Array, xp: Any) -> Array:
@@ -78,7 +81,7 @@ def _own_axes(xyz: Array, xp: Any) -> Array:
         rank = xp.sum(rest * rest, axis=1, keepdims=True)
         for weights in (numbers, 1.0):  # the farthest points, and then the last of those
             rank = (1 + xp.sign(rank - xp.max(rank, axis=2, keepdims=True))) * weights
-        axes.append(unit(xp.expand_dims(xp.sum(rank * rest, axis=2), 1), xp))
+        axes.append(unit(xp.expand_dims(xp.sum(rank * rest, axis=2), 1), xp, 1e-6))  # a line's second one fades
         rest = rest - xp.swapaxes(axes[-1], 1, 2) * xp.matmul(axes[-1], rest)
     return xp.concatenate([*axes, cross(axes[0], axes[1], xp)], axis=1)
 

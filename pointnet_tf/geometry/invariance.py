@@ -54,7 +54,7 @@ def along(
 
 
 def in_every_pose(features: Array, channels: Sequence[str], more_vectors: int, xp: Any = np) -> Array:
-    """[B, N, F] -> [4 * B, N, F]: the whole batch in each pose in turn. Any `more_vectors` follow `along`'s features."""
+    """[B, N, F] -> [4 * B, N, F]: the whole batch in each pose in turn. Any `more_vectors` follow `along`'s."""
     signs = np.hstack([_pose_signs(channels), *[_SIGNS] * more_vectors])
     signs = np.pad(signs, [(0, 0), (0, features.shape[-1] - signs.shape[1])], constant_values=1)
     return xp.concatenate([features * of_pose for of_pose in signs], axis=0)

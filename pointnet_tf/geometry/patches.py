@@ -54,7 +54,7 @@ def distance_factors(xyz: Array, others: Array, xp: Any, added: float = 0.0) -> 
 
 
 def each_cloud(function: Callable[..., Array], batches: Sequence[Array], xp: Any) -> Array:
-    """`function(xp, *batches)`, a cloud at a time where `xp` can loop, so that its pairs of points stay in the cache."""
+    """`function(xp, *batches)`, a cloud at a time where `xp` can loop, so that its point pairs stay in the cache."""
     if xp is np:
         return np.stack([function(np, *parts) for parts in zip(*batches, strict=True)])
     if hasattr(xp, "each_cloud"):
@@ -78,8 +78,8 @@ def cross(left: Array, right: Array, xp: Any) -> Array:
     return pick(left, ahead, xp) * pick(right, behind, xp) - pick(left, behind, xp) * pick(right, ahead, xp)
 
 
-def unit(vectors: Array, xp: Any) -> Array:
-    return vectors / xp.sqrt(dot(vectors, vectors, xp) + 1e-20)
+def unit(vectors: Array, xp: Any, least_square: float = 1e-20) -> Array:
+    return vectors / xp.sqrt(dot(vectors, vectors, xp) + least_square)
 
 
 def dot(left: Array, right: Array, xp: Any) -> Array:
