@@ -97,7 +97,7 @@ MODELS = {
         model="pointnet_cls_basic",
     ),
     "invariant": ours(rotation_invariant=True, model=residual, channels="xyz,normal"),
-    "local": ours(model="pointnet_local", anchors=16, normalize="center", channels="xyz,normal", up_axis="z"),
+    "local": ours(model="pointnet_local", anchors=16, normalize="center", channels="xyz,normal", average_headings=True),
     "local, invariant": ours(model="pointnet_local", anchors=16, rotation_invariant=True, **CALIBRATION),
     "residual": ours(model=residual, normalize="center", up_axis="x", typical_ranges={"xyz": (0, 4)}),
     "mean pooling": ours(model=mean_pooling),

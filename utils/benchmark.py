@@ -171,10 +171,14 @@ def growth(folder: Path) -> None:
     report.publish("speed.md", "growth", report.table(["size", "ms a step", "peak GB (the steps' part)"], rows))
 
 
-def inference(folder: Path) -> None:
+def write_models(folder: Path) -> None:
     writer = multiprocessing.get_context("spawn").Process(target=contenders.write_models, args=(folder,))
     writer.start()
     writer.join()
+
+
+def inference(folder: Path) -> None:
+    write_models(folder)
     with started(list(contenders.INFERENCE), folder) as pipes:
         races = [race(pipes, size, ROUNDS if size[1] == 1024 else 3) for size in INFERENCE_SIZES]
     peak, rows = max(map(_peak, races)), []

@@ -162,5 +162,10 @@ SEGMENTATION: dict[str, Callable[[Path], Work]] = {
     for network in ("pointnet_part_seg", "pointnet_sem_seg")
     for name in ("pointnet-tf", "stock Keras, XLA", "PyTorch, compiled")
 }
+LOCAL: dict[str, Callable[[Path], Work]] = {
+    "pointnet-tf, local, SavedModel": _with(saved_model, name="local/saved_model"),
+    "pointnet-tf, local, ONNX": _with(onnx_runtime, name="local.onnx"),
+    "pointnet-tf, local, LiteRT": _with(litert, name="local.tflite"),
+}
 PEAK = "matrix peak"
-ALL = {**TRAINING, **SEGMENTATION, **INFERENCE, PEAK: matrix_product}
+ALL = {**TRAINING, **SEGMENTATION, **INFERENCE, **LOCAL, PEAK: matrix_product}

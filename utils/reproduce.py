@@ -18,7 +18,7 @@ import numpy as np
 
 from pointnet_tf import atomic
 from utils import recipe_times, results_page
-from utils.results_page import ABLATIONS, FAST_SEEDS, RECORDS, ROTATED
+from utils.results_page import ABLATIONS, FAST_SEEDS, LOCAL_SEEDS, RECORDS, ROTATED
 
 MODELNET = ["--mirror", "--scale=1.2"]  # neither handedness nor slight proportions tell its classes apart
 FAST = ["--recipe=fast", *MODELNET, "--eval_every=4"]
@@ -28,6 +28,11 @@ EXPERIMENTS = {
     **{name: [*SHORT, *ablation.flags] for name, ablation in ABLATIONS.items()},
     "quarter_turns": [*SHORT, "--rotation=quarter"],
     "best": ["--recipe=best", *MODELNET, "--eval_every=8"],
+    "local_fast": ["--model=pointnet_local", "--recipe=fast"],
+    **{
+        name: ["--model=pointnet_local", "--recipe=best", *MODELNET, f"--seed={seed}"]
+        for name, seed in LOCAL_SEEDS.items()
+    },
     "paper": ["--recipe=paper", "--eval_every=5"],
 }
 

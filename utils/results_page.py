@@ -2,7 +2,7 @@
 
 import csv
 import json
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -18,7 +18,8 @@ from utils.processes import read_json_lines
 
 RECORDS = report.DOCS / "results"
 FAST_SEEDS = {f"fast_seed{seed}": seed for seed in range(3)}
-ROTATED = ("paper", "best")  # also scored on randomly rotated shapes
+LOCAL_SEEDS = {f"local_best_seed{seed}": seed for seed in range(3)}
+ROTATED = ("paper", "best", "local_fast", "local_best_seed0")  # also scored on randomly rotated shapes
 CELLS = ("epochs", "accuracy (95% interval)", "class average")  # the headings of `Run.cells`
 
 
@@ -84,12 +85,17 @@ def recipes(runs: Mapping[str, Run]) -> str:
         found = [runs[name] for name in names if name in runs]
         return [[run.title(votes), *run.cells(votes)] for run in found for votes in run.scores]
 
-    published = (f"{100 * score:.1f}" for score in (paper.ACCURACY, paper.CLASS_ACCURACY))
-    rows = [["the paper's Table 1, on the official points", "", *published], *rows_of("paper", *FAST_SEEDS)]
-    if len(seeds := [runs[name].scores["1"] for name in FAST_SEEDS if name in runs]) > 1:
+    def with_mean(title: str, names: Collection[str]) -> list[list[str]]:
+        if len(seeds := [runs[name].scores["1"] for name in names if name in runs]) < 2:
+            return rows_of(*names)
         means = (np.mean([scores[key] for scores in seeds]) for key in ("accuracy", "class_accuracy"))
-        rows.append([f"**`fast`, the mean of {len(seeds)} seeds**", "", *(f"**{100 * mean:.1f}**" for mean in means)])
-    return report.table(["run", *CELLS], rows + rows_of("best"))
+        title = f"**{title}, the mean of {len(seeds)} seeds**"
+        return [*rows_of(*names), [title, "", *(f"**{100 * mean:.1f}**" for mean in means)]]
+
+    published = (f"{100 * score:.1f}" for score in (paper.ACCURACY, paper.CLASS_ACCURACY))
+    rows = [["the paper's Table 1, on the official points", "", *published], *rows_of("paper")]
+    rows += with_mean("`fast`", FAST_SEEDS) + rows_of("best", "local_fast")
+    return report.table(["run", *CELLS], rows + with_mean("`pointnet_local` with `best`", LOCAL_SEEDS))
 
 
 def transforms(runs: Mapping[str, Run]) -> str:
@@ -117,7 +123,7 @@ def rotated(runs: Mapping[str, Run]) -> str:
         if (run := runs.get(name))
     }
     rows = [[f"`{name}`", *(f"{100 * score:.1f}" for score in pair)] for name, pair in scores.items()]
-    return report.table(["recipe", "as stored", "rotated"], rows)
+    return report.table(["run", "as stored", "rotated"], rows)
 
 
 def classes(runs: Mapping[str, Run]) -> str:

@@ -31,7 +31,8 @@ GROUPS = {
     "transform_rate label_smoothing balance iou_weight bn_decay seed",
     "Points a shape": "num_point early_points late_share finish_share finish_points",
     "Augmentation": "rotation finish_rotation mirror scale shift jitter point_dropout outliers scanned brightness",
-    "Network": "anchors input_transform feature_transform reg_weight input_reg_weight activation keep_prob",
+    "Network": "anchors average_headings input_transform feature_transform reg_weight input_reg_weight activation "
+    "keep_prob",
     "Devices": "gpu distribute precision",
 }
 _DEFINE = {

@@ -97,6 +97,7 @@ class ModelSpec(CloudSpec):
         num_point: How many points are taken from a file or shard. The network itself accepts any number.
         rotation_invariant: Whether the network is given `invariance.describe`'s features in place of coordinates.
         anchors: How many places of a shape `pointnet_local` describes to classify it.
+        average_headings: Whether the logits are the mean over four quarter turns of the cloud, outside training.
         shard_up_axis: The up axis of shards that do not record one.
         stored_blocks: Whether a model of scenes learnt from shards of blocks, and so never sees beyond one.
         test_area: The area that was held out, if those were the original's shards of rooms.
@@ -116,6 +117,7 @@ class ModelSpec(CloudSpec):
     num_point: int = 1024
     rotation_invariant: bool = False
     anchors: int = 128
+    average_headings: bool = False
     shard_up_axis: str = "y"
     stored_blocks: bool = False
     test_area: int = 6
@@ -132,6 +134,8 @@ class ModelSpec(CloudSpec):
             raise PointNetError("a model needs at least one class; got none")
         if self.rotation_invariant and self.task == "scenes":
             raise PointNetError("--rotation_invariant is for objects; a scene stands upright")
+        if self.average_headings and (self.rotation_invariant or self.labels_points):
+            raise PointNetError("--average_headings is for a classifier that is not --rotation_invariant")
         if self.rotation_invariant:  # a box rotates with the cloud, and the features have one scale
             object.__setattr__(self, "normalize", "sphere")
         full = self.model != "pointnet_cls_basic"
@@ -225,7 +229,15 @@ class ModelSpec(CloudSpec):
         apart = xp.abs(clouds[:, :count, -1:] - np.arange(len(self.categories), dtype=np.float32))
         return xp.concatenate([points, xp.maximum(1 - apart, 0.0)], axis=-1)  # one-hot
 
+    def in_every_heading(self, clouds: Array, xp: Any = np) -> Array:
+        """The step before `features` outside training: with `average_headings`, [B, N, C] -> [4 * B, N, C]."""
+        if not self.average_headings:
+            return clouds
+        turns = geometry.rotation_about_y(np.arange(invariance.POSES) * np.pi / 2).round()
+        return xp.concatenate([geometry.rotate(clouds, turn, self.channels, xp) for turn in turns], axis=0)
+
     def in_every_pose(self, features: Array, xp: Any = np) -> Array:
+        """The step after `features` outside training, for a rotation-invariant model."""
         return invariance.in_every_pose(features, self.channels, self.has_anchors, xp)
 
     @property

@@ -378,8 +378,11 @@ def spec_of(node: Node) -> ModelSpec:
 @rule(PREPROCESS)
 def _preprocess(node: Node, clouds: Op) -> Op:
     spec = spec_of(node)
-    compute = {"compute": lambda xp, x: spec.features(spec.surroundings(spec.preprocess(x, xp), xp), xp)}
-    features = Op("features", [clouds], compute)
+
+    def compute(xp: Any, x: Any) -> Any:
+        return spec.features(spec.in_every_heading(spec.surroundings(spec.preprocess(x, xp), xp), xp), xp)
+
+    features = Op("features", [clouds], {"compute": compute})
     poses = {"compute": lambda xp, x: spec.in_every_pose(x, xp)}
     return Op("features", [features], poses, True) if spec.rotation_invariant else features
 

@@ -87,7 +87,7 @@ def build(
     if kinds:
         offsets = [[0 if part in own else _RULED_OUT for part in range(classes)] for own in spec.categories.values()]
         logits = OwnParts(offsets, name=f"{prefix}own_parts", dtype="float32")(logits, category)
-    if spec.rotation_invariant:
+    if spec.rotation_invariant or spec.average_headings:
         logits = MeanOverPoses(name=f"{prefix}mean_over_poses", dtype="float32")(logits)
     return PointNet(clouds, logits, name="pointnet")
 

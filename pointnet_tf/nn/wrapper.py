@@ -33,7 +33,7 @@ class Preprocess(keras.Layer):
     """Clouds -> the first layer's input. Its config is how a .keras file carries the `ModelSpec`.
 
     It normalises clouds and rotates them to y up. For a rotation-invariant model it then describes their points: in one
-    pose for training, and otherwise in all four, along the batch axis.
+    pose for training, and otherwise in all four, along the batch axis. Any four headings come in the same way.
     """
 
     def __init__(self, spec: dict[str, Any], **kwargs: Any) -> None:
@@ -45,7 +45,7 @@ class Preprocess(keras.Layer):
 
     def describe(self, clouds: Array, count: int | None, training: bool | None) -> Array:
         """The part after `spec.preprocess` and `spec.surroundings`, for the first `count` points."""
-        features = self.spec.features(clouds, ops, count)
+        features = self.spec.features(clouds if training else self.spec.in_every_heading(clouds, ops), ops, count)
         return self.spec.in_every_pose(features, ops) if self.spec.rotation_invariant and not training else features
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:

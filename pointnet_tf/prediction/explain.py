@@ -46,19 +46,20 @@ class Explanation:
 def explain(model: StoredModel, cloud: np.ndarray, up_axis: str) -> Explanation:
     """`cloud` is [N, C], as the model takes it, from a file in which `up_axis` points up."""
     spec, network, winners = model.spec, model.network, []
-    before, rows = spec.preprocess(cloud)[:, :3], np.arange(len(cloud))  # the point that each row of features is of
+    before = spec.preprocess(cloud)[:, :3]
+    rows = np.arange(len(cloud))[None]  # for each heading, the point that each row of features is of
     if spec.has_anchors:
-        xyz = normalize(before, "sphere")[None]
-        places = anchors.place(xyz, xyz, spec.anchors, spec.rotation_invariant)[0, :, None, :3]
-        rows = np.linalg.norm(places - xyz, axis=-1).argmin(axis=1)
+        xyz = normalize(spec.in_every_heading(spec.preprocess(cloud[None]))[..., :3], "sphere")
+        places = anchors.place(xyz, xyz, spec.anchors, spec.rotation_invariant)[..., None, :3]
+        rows = np.linalg.norm(places - xyz[:, None], axis=-1).argmin(axis=-1)
 
     class Observer(Runtime):
         def compute(self, op: Op, inputs: list[np.ndarray]) -> np.ndarray:
             result = super().compute(op, inputs)
-            if op.is_max_pooling and op.inputs[0].per_point and inputs[0].shape[1] == len(rows):
+            if op.is_max_pooling and op.inputs[0].per_point and inputs[0].shape[1] == rows.shape[1]:
                 values = inputs[0] @ op.params["kernel"] if op.kind == "dense_max" else inputs[0]
                 counted = result > 0 if op in network.rectified else np.ptp(values, axis=1) > 0
-                winners.append(rows[values.argmax(axis=1)[counted]])
+                winners.append(np.take_along_axis(rows, values.argmax(axis=1), axis=1)[counted])
             return result
 
     outputs = network(cloud[None], Observer())

@@ -15,15 +15,16 @@ class Recipe:
 
     values: Mapping[str, Any]
     epochs: int | None = None  # on a large set
+    large: int = 750  # shapes
 
     def lengths(self, shapes: int, given_epochs: int | None) -> dict[str, Any]:
-        """A set of under 750 shapes gets more epochs, because each is few steps. Under 400 they grow no further.
+        """A set that is not `large` gets more epochs, because each is few steps. Under 400 they grow no further.
 
         The epochs on whole clouds are expensive, and mainly settle batch norm's statistics. About 2,000 shapes do that.
         """
         if not self.epochs:
             return {}
-        epochs = given_epochs or self.epochs * 750 // min(max(shapes, 400), 750)
+        epochs = given_epochs or self.epochs * self.large // min(max(shapes, 400), self.large)
         return {"max_epoch": epochs, "late_share": min(2000 / (shapes * epochs), 0.04)}
 
 
@@ -45,8 +46,9 @@ _FINAL_PHASE = {"finish_share": 0.3, "finish_points": 384, "finish_rotation": "q
 _SHAPES = _TUNED | {"calibration_fraction": 0.1, "non_objects": 0.0625}
 RECIPES = {"paper": Recipe({}), "fast": Recipe(_SHAPES, epochs=64), "best": Recipe(_SHAPES | _FINAL_PHASE, epochs=192)}
 
-_ANCHORS = _SHAPES | {"learning_rate": 0.004, "early_points": 0, "shift": 0.0, "eval_every": 4}
-_WITH_ANCHORS = RECIPES | {"fast": Recipe(_ANCHORS, epochs=32), "best": Recipe(_ANCHORS, epochs=96)}
+_ANCHORS = _SHAPES | {"learning_rate": 0.004, "early_points": 0, "shift": 0.0, "eval_every": 8}
+_LONGER = {"batch_size": 64, "learning_rate": 0.005, "point_dropout": 0.5, "keep_prob": 0.8, "average_headings": True}
+_LOCAL_CLASSIFIER = RECIPES | {"fast": Recipe(_ANCHORS, 20, 2400), "best": Recipe(_ANCHORS | _LONGER, 64, 1500)}
 
 _ORIGINAL_POINTS = {"decay_rate": 0.5, "rotation": "none", "jitter": 0.0}
 _TUNED_POINTS = _TUNED | {
@@ -88,7 +90,9 @@ def for_set(
 
     A run that is under way keeps the first two as it `started_with` them, since releases tune the recipes.
     """
-    chosen = (_WITH_ANCHORS if (task, given.get("model")) == ("classify", "pointnet_local") else _BY_TASK[task])[recipe]
+    chosen = (_LOCAL_CLASSIFIER if (task, given.get("model")) == ("classify", "pointnet_local") else _BY_TASK[task])[
+        recipe
+    ]
     values = {**chosen.values, **chosen.lengths(shapes, given.get("max_epoch")), **(from_data or {})}
     if started_with:
         values = {name: started_with[name] for name in values}
@@ -96,4 +100,6 @@ def for_set(
     invariant = _INVARIANT if given.get("rotation_invariant") else {}
     if invariant or "rotation" in given or values.get("rotation") == "none":
         values.pop("finish_rotation", None)
+    if invariant or given.get("rotation", values.get("rotation")) == "none":
+        values.pop("average_headings", None)
     return Settings(**{"model": NETWORKS_FOR[task][0], "decay_step": decay_step, **values, **invariant, **given})

@@ -71,6 +71,9 @@ class Settings:
     anchors: int = _setting(
         128, "How many places of a shape pointnet_local describes to classify it.", low=1, high=4096
     )
+    average_headings: bool = _setting(
+        False, "Have a classifier average its logits over four quarter turns, at four times the cost of a prediction."
+    )
     input_transform: bool = _setting(True, "Have the 3x3 T-Net.")
     feature_transform: bool = _setting(True, "Have the 64x64 T-Net.")
     reg_weight: float = _setting(0.001, "The 64x64 transform's orthogonality penalty, as the original's at batch 32.")
