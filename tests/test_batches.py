@@ -12,7 +12,7 @@ from conftest import write_shards
 
 from pointnet_tf import geometry
 from pointnet_tf.data.augment import Augmentation, random_rotations
-from pointnet_tf.data.batches import hold_out
+from pointnet_tf.data.held_out import hold_out
 from pointnet_tf.data.shards import open_dataset
 from pointnet_tf.data.store import CloudStore
 from pointnet_tf.errors import PointNetError

@@ -13,7 +13,8 @@ import pointnet_tf as pn
 from pointnet_tf import geometry
 from pointnet_tf.cli import main
 from pointnet_tf.data.augment import Augmentation
-from pointnet_tf.data.non_objects import in_place_of
+from pointnet_tf.data.non_objects import random_non_object
+from pointnet_tf.geometry.spec import CloudSpec
 from pointnet_tf.tasks import calibration
 from pointnet_tf.tasks.scores import Scores
 from pointnet_tf.training.plan import make_plan
@@ -40,10 +41,22 @@ def test_a_scan_of_a_ball_is_normalised_and_mostly_one_sided_and_labels_follow_i
 def test_scans_and_non_objects_of_any_cloud_are_finite_and_of_its_size(count, size):
     clouds = (RNG.normal(size=(60, count, 4)) * size).astype("f")
     assert np.isfinite(Augmentation(scanned=1, normalize="center")(clouds, ("xyz", "intensity"), RNG)).all()
-    made = np.array([in_place_of(cloud, ("xyz", "intensity"), RNG) for cloud in clouds])
+    made = np.array([random_non_object(cloud, CloudSpec(channels="xyz,intensity"), RNG) for cloud in clouds])
     radii = [np.linalg.norm(geometry.normalize(some, "center")[..., :3], axis=-1).max(1) for some in (clouds, made)]
     np.testing.assert_allclose(*radii, rtol=1e-3)
-    assert (made[..., 3] == clouds[..., 3]).all()
+    assert np.isin(made[..., 3], clouds[..., 3]).all()
+
+
+def test_neither_a_box_nor_colours_nor_normals_give_a_non_object_away():
+    xyz, spec = (
+        geometry.normalize(RNG.normal(size=(1024, 3)), "box"),
+        CloudSpec(channels="xyz,normal,rgb", normalize="box"),
+    )
+    made = np.array([random_non_object(np.c_[xyz, xyz, xyz], spec, RNG) for _ in range(40)])
+    np.testing.assert_allclose(geometry.normalize(made, "box"), made, atol=1e-5)
+    assert np.abs(made[..., 6:] - made[..., :3]).mean() < 0.7 * np.abs(made[:, ::-1, 6:] - made[..., :3]).mean()
+    flat = made[np.ptp(made[..., 1], axis=1) < 0.4]
+    assert np.median(np.abs(flat[..., 4])) > 0.9
 
 
 @pytest.mark.parametrize(("classes", "temperature"), [(2, 0.5), (5, 3.0), (40, 0.65)])
@@ -59,14 +72,15 @@ def test_a_few_right_answers_do_not_make_a_model_certain():
     assert softmax(logits[0] / calibration.fit_temperature(logits, np.zeros(8, int)))[0] == pytest.approx(0.9)
 
 
-@pytest.mark.parametrize("count", [5, 12, 40, 400])
+@pytest.mark.parametrize("count", [3, 5, 12, 40, 400])
 def test_the_threshold_keeps_nineteen_in_twenty_new_scores(count):
     kept = [np.mean(RNG.normal(size=500) >= calibration.fit_threshold(RNG.normal(size=count))) for _ in range(400)]
-    assert 0.945 < np.mean(kept) < 0.99
+    assert 0.94 < np.mean(kept) < 0.995
 
 
 @pytest.mark.parametrize(
-    ("train", "flags", "spared"), [(90, {}, 9), (12, {}, 0), (9000, {}, 399), (90, {"val_fraction": 0.2}, 18)]
+    ("train", "flags", "spared"),
+    [(90, {}, 9), (12, {}, 3), (9, {}, 0), (9000, {}, 400), (90, {"val_fraction": 0.2}, 18)],
 )
 def test_calibration_takes_shapes_that_are_neither_learnt_nor_in_the_test_split(tmp_path, train, flags, spared):
     shards = write_shards(tmp_path / "shards", train=train, points=8)
@@ -74,6 +88,15 @@ def test_calibration_takes_shapes_that_are_neither_learnt_nor_in_the_test_split(
         store, rows = plan.calibration
         assert store is plan.batches.store and len(plan.batches.indices) == train - spared
         assert len(np.setdiff1d(rows, plan.batches.indices)) == spared
+
+
+def test_headings_that_tell_classes_apart_are_not_averaged(tmp_path):
+    bars = RNG.uniform(-1, 1, (40, 64, 3)) * np.tile([[[1, 0.2, 0.2]], [[0.2, 0.2, 1]]], (20, 1, 1))
+    for labels, averaged in ((np.arange(40) % 2, False), (np.arange(40) // 20, True)):
+        pn.prepare((bars, labels), tmp_path / "shards", num_point=64, up_axis="y", overwrite=True)
+        given = {"model": "pointnet_local", "num_point": 64}
+        with closing(make_plan(tmp_path / "shards", RunFolder(tmp_path), "best", given)) as plan:
+            assert plan.spec.average_headings == averaged
 
 
 @pytest.fixture(scope="module")

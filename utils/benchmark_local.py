@@ -33,7 +33,7 @@ def training(data_dir: str, folder: Path) -> str:
     accuracy = read_metrics(folder / "local")[-1]["eval_accuracy"]
     return (
         f"`train {FLAGS}` ends at {accuracy:.1%} on the test split after {seconds:.0f} s, from a cold start to its "
-        f"SavedModel. That is {seconds / epoch:.2f} of an epoch of the fastest peer, whose steps alone take {epoch:.0f} s."
+        f"SavedModel. That is {seconds / epoch:.2f} of the fastest peer's epoch, whose steps take {epoch:.0f} s."
     )
 
 

@@ -20,11 +20,11 @@ def write_models(folder: Path) -> None:
     from pointnet_tf import get_model
     from pointnet_tf.prediction.loading import from_keras
     from pointnet_tf.serving import litert, onnx_model, saved_model
-    from pointnet_tf.serving.quantize import calibrate
+    from pointnet_tf.serving.quantize import fit_int8_ranges
     from utils.stock_pointnet import stock_pointnet
 
     model = from_keras(get_model(normalize="sphere"))
-    quantized = calibrate(model.network, np.random.default_rng(0).random((4, 256, 3), np.float32))
+    quantized = fit_int8_ranges(model.network, np.random.default_rng(0).random((4, 256, 3), np.float32))
     saved_model.write(model, folder / "ours", {})
     for module, suffix in ((onnx_model, "onnx"), (litert, "tflite")):
         module.write(model, folder / f"ours.{suffix}", {})

@@ -49,9 +49,9 @@ def run(flags: FlagValues, arguments: Sequence[str]) -> None:
         cloud = sample.to_cloud(spec, up_axis)
 
     explanation = explain(model.stored, cloud, sample.axis_under(spec, up_axis))
-    top = task_of(spec).prediction(explanation.outputs, 5).top
-    plot.draw(explanation, top, f"{folders.printable(source.name)}: {top[0].label}", png)
+    answer = task_of(spec).prediction(explanation.outputs, 5)
+    plot.draw(explanation, answer.top, f"{folders.printable(source.name)}: {answer.label}{answer.doubt}", png)
     with atomic.replacing(ply) as scratch:
         write_points(scratch, sample.values["xyz"][explanation.critical].T, comment=atomic.mark(ply, "visualize"))
     count = len(explanation.critical)
-    print(f"{top[0].label} {top[0].probability:.1%}. Wrote {png}, and {count} critical points to {ply}.")
+    print(f"{answer.label} {answer.probability:.1%}{answer.doubt}. Wrote {png}, and {count} critical points to {ply}.")

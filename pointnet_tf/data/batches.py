@@ -8,34 +8,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from pointnet_tf.data.augment import Augmentation
-from pointnet_tf.data.non_objects import in_place_of
+from pointnet_tf.data.non_objects import random_non_object
 from pointnet_tf.data.store import CloudStore
-from pointnet_tf.errors import PointNetError
 from pointnet_tf.geometry.sampling import spread_first
-from pointnet_tf.geometry.spec import UNLABELLED
+from pointnet_tf.geometry.spec import UNLABELLED, ModelSpec
 
 Batch = tuple[np.ndarray, np.ndarray]  # clouds [B, N, C] float32, labels [B] int32
 
-_SPLIT, _SHUFFLE, _AUGMENT, _CUT = range(4)  # independent random streams
-
-
-def hold_out(
-    labels: np.ndarray, fraction: float, seed: int, groups: np.ndarray | None = None, fewest: int = 1
-) -> tuple[np.ndarray, np.ndarray]:
-    """Sorted indices for training and for validation, with that share of each class held out, but never all of one.
-
-    Shapes with the same number in `groups`, such as copies of one shape, stay on one side.
-    """
-    rng = np.random.default_rng([seed, _SPLIT])
-    _, firsts, copies = np.unique(np.arange(len(labels)) if groups is None else groups, True, True)
-    held = np.zeros(len(firsts), bool)
-    for label in np.unique(labels[firsts]) if fraction else ():
-        members = rng.permutation(np.flatnonzero(labels[firsts] == label))
-        held[members[: min(max(round(fraction * len(members)), fewest), len(members) - 1)]] = True
-    held = held[copies]
-    if fraction and fewest and not held.any():
-        raise PointNetError("--val_fraction leaves the validation split empty: every class has only one training shape")
-    return np.flatnonzero(~held), np.flatnonzero(held)
+_SHUFFLE, _AUGMENT, _CUT = range(1, 4)  # independent random streams; `held_out` has the first
 
 
 @dataclass(frozen=True)
@@ -49,7 +29,7 @@ class Batches:
     store: CloudStore
     indices: np.ndarray
     size: int
-    channels: tuple[str, ...]
+    spec: ModelSpec
     seed: int
     non_objects: float = 0.0
 
@@ -71,12 +51,12 @@ class Batches:
         def make(step: int) -> Batch:
             rng = np.random.default_rng([self.seed, _AUGMENT, epoch, step, *stream])
             clouds, labels = self.store.read(order[step]), self.store.labels[order[step]]
-            if sources := list(clouds[: math.ceil(self.non_objects * len(clouds))]):
-                clouds = np.concatenate([clouds, [in_place_of(cloud, self.channels, rng) for cloud in sources]])
+            if sources := list(clouds[: max(math.ceil(self.non_objects * self.size) - (rows.start or 0), 0)]):
+                clouds = np.concatenate([clouds, [random_non_object(cloud, self.spec, rng) for cloud in sources]])
                 labels = np.r_[labels, [UNLABELLED] * len(sources)]
             if num_point < clouds.shape[1]:
                 clouds = spread_first(np.stack([cloud[rng.permutation(len(cloud))] for cloud in clouds]), num_point)
-            return augmentation(clouds, self.channels, rng), labels.astype(np.int32)
+            return augmentation(clouds, self.spec.channels, rng), labels.astype(np.int32)
 
         with ThreadPoolExecutor(1) as pool:
             coming = None

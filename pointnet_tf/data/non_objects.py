@@ -1,21 +1,31 @@
 """Clouds that are no object: lines, terrain and noise. From them a classifier learns to say that it does not know."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from pointnet_tf import geometry
+from pointnet_tf.data.augment import in_unit_ball, random_rotations
+from pointnet_tf.geometry import shape_features
+from pointnet_tf.geometry.patches import distance_factors
+from pointnet_tf.geometry.spec import CloudSpec
+
+_NEAREST_OF = 512  # points, among which a colour or a neighbour is looked for
 
 
-def in_place_of(cloud: np.ndarray, channels: Sequence[str], rng: np.random.Generator) -> np.ndarray:
-    """A non-object with the centre, size and colours of an [N, C] cloud with y up, so that only its form tells."""
+def random_non_object(cloud: np.ndarray, spec: CloudSpec, rng: np.random.Generator) -> np.ndarray:
+    """With the centre, size and colours of a normalised [N, C] cloud with y up, so that only its form tells."""
     xyz = (_curves, _terrain, _terrain, _noise)[rng.integers(4)](len(cloud), rng)
-    xyz += rng.normal(0, 0.1 * rng.random() ** 5, xyz.shape)
-    cloud, centre = cloud.copy(), cloud[:, :3].mean(axis=0)
-    cloud[:, :3] = geometry.normalize(xyz, "sphere") * np.linalg.norm(cloud[:, :3] - centre, axis=1).max() + centre
-    if span := geometry.columns(channels).get("normal"):
-        cloud[:, span] = rng.permutation(cloud[:, span])
-    return cloud
+    if spec.up_axis == geometry.UNKNOWN_AXIS:
+        xyz = xyz @ random_rotations("so3", 1, rng)[0]
+    xyz = geometry.normalize(xyz + rng.normal(0, 0.1 * rng.random() ** 5, xyz.shape), "sphere").astype(np.float32)
+    (centre, radius), made = geometry.bounding_ball(cloud), cloud.copy()
+    if len(spec.channels) > 1:
+        some = geometry.normalize(cloud[None, :_NEAREST_OF, :3], "sphere")
+        made = cloud[np.matmul(*distance_factors(xyz[None], some, np))[0].argmin(axis=1)]
+    if span := geometry.columns(spec.channels).get("normal"):
+        planes = shape_features.surface(xyz[None], xyz[None, :_NEAREST_OF], [0.2], np, 0.1).matrices[0]
+        made[:, span] = geometry.unit_length(planes.reshape(-1, 3, 3) @ rng.standard_normal(3))
+    made[:, :3] = xyz * radius + centre
+    return geometry.normalize(made, spec.normalize)
 
 
 def _waves(places: np.ndarray, outputs: int, rng: np.random.Generator) -> np.ndarray:
@@ -58,7 +68,7 @@ def _noise(count: int, rng: np.random.Generator) -> np.ndarray:
     centres = rng.standard_normal((rng.integers(2, 9), 3))
     xyz = (
         rng.uniform(-1, 1, (count, 3)),
-        geometry.unit_length(normal) * np.cbrt(rng.random((count, 1))),
+        in_unit_ball(rng, count),
         normal / 2,
         normal * rng.uniform(0.05, 0.5) + rng.choice(centres, count),
     )[rng.integers(4)]

@@ -17,12 +17,11 @@ _SURROUNDED, _ONE_SIDED, _UNEVEN, _SPARSE, _NOISY = 0.12, 0.75, 0.15, 0.15, 0.4
 
 def look_scanned(cloud: np.ndarray, channels: Sequence[str], rng: np.random.Generator) -> np.ndarray:
     """A changed copy, which is no longer normalised. Lost points are replaced by repeats of the rest."""
-    cloud, centre = cloud.copy(), cloud[:, :3].mean(axis=0)
-    radius = np.linalg.norm(cloud[:, :3] - centre, axis=1).max() or 1
+    cloud, (centre, radius) = cloud.copy(), geometry.bounding_ball(cloud)
     if rng.random() < _SURROUNDED:
         _add_surroundings(cloud, channels, radius, rng)
     axes = _scanner_axes(rng)
-    view = (cloud[:, :3] - centre) @ axes / radius
+    view = (cloud[:, :3] - centre) @ axes / (radius or 1)
     losses = []
     if one_sided := rng.random() < _ONE_SIDED:
         losses.append(_hidden(view, rng))
@@ -34,7 +33,7 @@ def look_scanned(cloud: np.ndarray, channels: Sequence[str], rng: np.random.Gene
         kept = kept & ~lost if np.count_nonzero(kept & ~lost) >= _FEWEST else kept
     scan = cloud[kept]
     if not one_sided or rng.random() < _SPARSE:
-        scan = scan[: round(_FEWEST * (len(scan) / _FEWEST) ** rng.random() ** 1.5)]
+        scan = rng.permutation(scan)[: round(_FEWEST * (len(scan) / _FEWEST) ** rng.random() ** 1.5)]
     if rng.random() < _NOISY:  # mostly in range
         noise = rng.normal(0, 0.02 * radius * rng.random() ** 2, (len(scan), 3))
         scan[:, :3] += noise * [0.5, 0.5, 1] @ axes.T

@@ -13,11 +13,11 @@ from pointnet_tf.data.model_input import model_blocks, stored_up_axis
 from pointnet_tf.data.shards import Dataset
 from pointnet_tf.errors import PointNetError, naming
 from pointnet_tf.geometry.spec import UNLABELLED
-from pointnet_tf.graph.activations import softmax
 from pointnet_tf.graph.model import StoredModel
 from pointnet_tf.prediction.labelling import scene_probabilities
 from pointnet_tf.prediction.model import Model
 from pointnet_tf.tasks.point_scores import PointScores, iou_counts
+from pointnet_tf.tasks.probabilities import softmax
 
 
 class ScoredCloud(NamedTuple):

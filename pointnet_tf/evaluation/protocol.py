@@ -19,7 +19,7 @@ class Protocol:
     """How shapes are presented to a model.
 
     Attributes:
-        num_votes: Logits are summed over this many evenly spaced rotations about the up axis, and losses averaged.
+        num_votes: Logits and losses are averaged over this many evenly spaced rotations about the up axis.
         rotation: Each shape is first rotated at random: `none`, `up` or `so3`.
         corruption: A name in `CORRUPTIONS` and a level, done to each shape before that.
         scanned: This share of the shapes is made to look scanned, as in training.

@@ -15,6 +15,7 @@ from pointnet_tf.geometry.transforms import (
     UNKNOWN_AXIS,
     UP_AXES,
     Array,
+    bounding_ball,
     change_up_axis,
     normalize,
     rotate,
@@ -24,6 +25,6 @@ from pointnet_tf.geometry.transforms import (
 
 __all__ = [
     "BRIGHTNESS_CHANNELS", "CHANNEL_WIDTHS", "KEEPS_SIZE", "NORMALIZATIONS", "UNKNOWN_AXIS", "UP_AXES", "Array",
-    "brightness_columns", "change_up_axis", "columns", "normalize", "parse_channels", "rotate", "rotation_about_y",
-    "unit_length", "width", "xyz_first",
+    "bounding_ball", "brightness_columns", "change_up_axis", "columns", "normalize", "parse_channels", "rotate",
+    "rotation_about_y", "unit_length", "width", "xyz_first",
 ]  # fmt: skip

@@ -1,8 +1,9 @@
 """Describing a whole object by the surface around a fixed number of places on it, its anchors.
 
 Seeds that fill the object's ellipsoid each move to the mean of the points nearest to them, which spreads them over the
-surface much as farthest-point sampling would. But no point is picked, so the result is continuous, does not depend on
-the points' order or on repeating them all, and takes time in proportion to N.
+surface much as farthest-point sampling would. But no point is picked, so the result does not depend on the points'
+order or on repeating them all, and takes time in proportion to N. Upright anchors are continuous in the points.
+Rotation-invariant ones are drawn afresh when another point becomes the farthest.
 
 Stored models depend on every constant and on the order of the features.
 """
@@ -23,7 +24,7 @@ BOX_WIDTH = 12
 
 
 def describe(clouds: Array, channels: Sequence[str], count: int, invariant: bool, xp: Any = np) -> Array:
-    """[B, N, C] -> [B, count, F]: `invariance.along`'s features, `BOX_WIDTH` more and, if upright, the plain xyz.
+    """[B, N, C] -> [B, count, F]: `invariance.along_axes`'s features, `BOX_WIDTH` more and, if upright, the plain xyz.
 
     The axes are the principal ones if `invariant`, and otherwise the up axis and the directions of the object's sides.
     """
@@ -36,7 +37,7 @@ def describe(clouds: Array, channels: Sequence[str], count: int, invariant: bool
     rotated, rows = xp.matmul(anchors[..., :3], axes), xp.matmul(xp.swapaxes(axes, 1, 2), xp.swapaxes(xyz, 1, 2))
     low, high = (xp.expand_dims(extreme(rows, axis=2), 1) for extreme in (xp.min, xp.max))
     in_box = (2 * rotated - (low + high)) / (high - low + 0.05)
-    parts = invariance.along(axes, variances, points, found, channels, xp)
+    parts = invariance.along_axes(axes, variances, points, found, channels, xp)
     parts += [in_box, xp.abs(in_box), xp.abs(rotated), (high - low) * xp.ones_like(rotated)]
     return xp.concatenate(parts if invariant else [*parts, anchors[..., 3:6]], axis=-1)  # with the size and heading
 
@@ -48,14 +49,14 @@ def place(xyz: Array, values: Array, count: int, invariant: bool, xp: Any = np) 
     stretch = (spread / total + 0.2 * IDENTITY.reshape(3, 3)) * (2.2 * xp.sqrt(total))  # near twice its square root
     seeds = xp.matmul(_seeds(count), xp.matmul(_own_axes(xyz, xp), stretch) if invariant else stretch)
 
-    def shared_out(xp: Any, left: Array, right: Array, values: Array) -> Array:
+    def soft_assign(xp: Any, left: Array, right: Array, values: Array) -> Array:
         nearness = 0.1 / xp.matmul(left, right)
         for _ in range(2):
             nearness = nearness * nearness
         return xp.matmul(nearness, values / xp.expand_dims(xp.sum(nearness, axis=-2), -1))
 
     table = xp.concatenate([xp.ones_like(xyz[..., :1]), xyz, values], axis=-1)
-    sums = each_cloud(shared_out, [*distance_factors(seeds, xyz, xp, _BLUR), table], xp)
+    sums = each_cloud(soft_assign, [*distance_factors(seeds, xyz, xp, _BLUR), table], xp)
     return sums[..., 1:] / sums[..., :1]
 
 

@@ -7,6 +7,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from pointnet_tf.geometry.patches import distance_factors
+
 NEIGHBOURS = 3  # so a clump of up to three points is still stray
 REACH = 0.35  # of the cloud's radius: a point with that many neighbours within this is part of the object
 SPACINGS = 3  # in a sparse cloud, the reach is at least this many times the usual distance to the third neighbour
@@ -85,22 +87,11 @@ def squared_lengths(vectors: np.ndarray) -> np.ndarray:
     return np.einsum("...c,...c->...", vectors, vectors)
 
 
-def distance_factors(xyz: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """[..., N, 3] -> [..., N, 5] and [..., 5, N], whose product is the squared distances.
-
-    |p - q|^2 = (-2p, |p|^2, 1) . (q, 1, |q|^2).
-    """
-    squares = squared_lengths(xyz)[..., None]
-    ones = np.ones_like(squares)
-    right = np.concatenate([xyz, ones, squares], axis=-1).swapaxes(-1, -2)
-    return np.concatenate([-2 * xyz, squares, ones], axis=-1), np.ascontiguousarray(right)
-
-
 def _distances(points: np.ndarray, others: np.ndarray) -> Iterator[np.ndarray]:
     """The squared distances from each point to each of the others, a few rows at a time."""
-    right, step = distance_factors(others)[1], _BLOCK // len(others) + 1
+    (left, right), step = distance_factors(points, others, np), _BLOCK // len(others) + 1
     for start in range(0, len(points), step):
-        yield distance_factors(points[start : start + step])[0] @ right
+        yield left[start : start + step] @ right
 
 
 def _neighbours(points: np.ndarray, others: np.ndarray, reach: float) -> np.ndarray:

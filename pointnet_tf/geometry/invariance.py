@@ -37,10 +37,11 @@ def describe(clouds: Array, channels: Sequence[str], xp: Any = np, count: int | 
     """
     clouds = geometry.normalize(clouds, "sphere", xp)
     found = shape_features.surface(clouds[:, :count, :3], clouds[..., :3], RADII, xp)
-    return xp.concatenate(along(*principal_axes(found.spread, xp), clouds[:, :count], found, channels, xp), axis=-1)
+    parts = along_axes(*principal_axes(found.spread, xp), clouds[:, :count], found, channels, xp)
+    return xp.concatenate(parts, axis=-1)
 
 
-def along(
+def along_axes(
     axes: Array, variances: Array, points: Array, found: shape_features.Surface, channels: Sequence[str], xp: Any
 ) -> list[Array]:
     """The `WIDTH` features of [B, N, C] points, and then their other channels, along the columns of `axes`."""
@@ -53,9 +54,9 @@ def along(
     return rotated + scalars + ([geometry.rotate(points, axes, channels, xp)[..., 3:]] if len(channels) > 1 else [])
 
 
-def in_every_pose(features: Array, channels: Sequence[str], more_vectors: int, xp: Any = np) -> Array:
-    """[B, N, F] -> [4 * B, N, F]: the whole batch in each pose in turn. Any `more_vectors` follow `along`'s."""
-    signs = np.hstack([_pose_signs(channels), *[_SIGNS] * more_vectors])
+def in_every_pose(features: Array, channels: Sequence[str], one_more_vector: bool, xp: Any = np) -> Array:
+    """[B, N, F] -> [4 * B, N, F]: the whole batch in each pose in turn. `one_more_vector` follows the channels."""
+    signs = np.hstack([_pose_signs(channels), *[_SIGNS] * one_more_vector])
     signs = np.pad(signs, [(0, 0), (0, features.shape[-1] - signs.shape[1])], constant_values=1)
     return xp.concatenate([features * of_pose for of_pose in signs], axis=0)
 

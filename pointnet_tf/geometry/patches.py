@@ -46,11 +46,14 @@ def patch(means: Array, xyz: Array, reach: float, xp: Any, blur: float) -> Patch
 
 
 def distance_factors(xyz: Array, others: Array, xp: Any, added: float = 0.0) -> tuple[Array, Array]:
-    """[B, N, 3], [B, M, 3] -> [B, N, 5], [B, 5, M], whose product is the squared distances and what is `added`."""
+    """[..., N, 3], [..., M, 3] -> [..., N, 5], [..., 5, M], whose product is the squared distances plus `added`.
+
+    |p - q|^2 = (-2p, |p|^2, 1) . (q, 1, |q|^2).
+    """
     left = xp.concatenate([-2 * xyz, dot(xyz, xyz, xp) + added, xp.ones_like(xyz[..., :1])], axis=-1)
-    others = xp.swapaxes(others, 1, 2)
-    squares = xp.sum(others * others, axis=1, keepdims=True)
-    return left, xp.concatenate([others, xp.ones_like(squares), squares], axis=1)
+    rows = np.ascontiguousarray(others.swapaxes(-1, -2)) if xp is np else xp.swapaxes(others, 1, 2)
+    squares = xp.sum(rows * rows, axis=-2, keepdims=True)
+    return left, xp.concatenate([rows, xp.ones_like(squares), squares], axis=-2)
 
 
 def each_cloud(function: Callable[..., Array], batches: Sequence[Array], xp: Any) -> Array:

@@ -10,7 +10,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from pointnet_tf.geometry.cleaning import distance_factors, squared_lengths
+from pointnet_tf.geometry.cleaning import squared_lengths
+from pointnet_tf.geometry.patches import distance_factors
 from pointnet_tf.geometry.transforms import unit_length
 
 POOL = 8192  # candidates that are ordered by farthest point; any further ones follow in their random order
@@ -123,7 +124,8 @@ def spread_first(clouds: np.ndarray, count: int) -> np.ndarray:
     clouds advance together, as this runs at every training step.
     """
     clouds, each = clouds.copy(), np.arange(len(clouds))
-    left, right = distance_factors(clouds[:, : _CANDIDATES * count, :3] - clouds[:, :1, :3])
+    candidates = clouds[:, : _CANDIDATES * count, :3] - clouds[:, :1, :3]
+    left, right = distance_factors(candidates, candidates, np)
     nearest = np.full(left.shape[:2], np.inf, clouds.dtype)
     for _ in range(count):
         chosen = nearest.argmax(axis=1)
@@ -160,7 +162,7 @@ def _farthest_points(xyz: np.ndarray, count: int) -> np.ndarray:
     """Starts at the first point, and then always takes the one that is farthest from all those taken."""
     rows = np.argsort(xyz[:, 0])
     xyz = xyz[rows]
-    left, right = distance_factors(xyz)
+    left, right = distance_factors(xyz, xyz, np)
     right *= 1 + _TIE_BREAK * np.sin(xyz @ (20 * _OBLIQUE) + 1) ** 2
     along, nearest = xyz[:, 0].tolist(), np.full(len(xyz), np.inf)
     order, chosen = [], int(rows.argmin())

@@ -97,7 +97,7 @@ class ModelSpec(CloudSpec):
         num_point: How many points are taken from a file or shard. The network itself accepts any number.
         rotation_invariant: Whether the network is given `invariance.describe`'s features in place of coordinates.
         anchors: How many places of a shape `pointnet_local` describes to classify it.
-        average_headings: Whether the logits are the mean over four quarter turns of the cloud, outside training.
+        average_headings: Whether the logits are the mean over four headings, outside training.
         shard_up_axis: The up axis of shards that do not record one.
         stored_blocks: Whether a model of scenes learnt from shards of blocks, and so never sees beyond one.
         test_area: The area that was held out, if those were the original's shards of rooms.
@@ -233,8 +233,8 @@ class ModelSpec(CloudSpec):
         """The step before `features` outside training: with `average_headings`, [B, N, C] -> [4 * B, N, C]."""
         if not self.average_headings:
             return clouds
-        turns = geometry.rotation_about_y(np.arange(invariance.POSES) * np.pi / 2).round()
-        return xp.concatenate([geometry.rotate(clouds, turn, self.channels, xp) for turn in turns], axis=0)
+        rotations = geometry.rotation_about_y(np.arange(invariance.POSES) * np.pi / 2).round()
+        return xp.concatenate([geometry.rotate(clouds, one, self.channels, xp) for one in rotations], axis=0)
 
     def in_every_pose(self, features: Array, xp: Any = np) -> Array:
         """The step after `features` outside training, for a rotation-invariant model."""

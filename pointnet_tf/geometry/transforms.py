@@ -40,6 +40,12 @@ def normalize(clouds: Array, mode: str, xp: Any = np) -> Array:
     return xyz if clouds.shape[-1] == 3 else xp.concatenate([xyz, clouds[..., 3:]], axis=-1)
 
 
+def bounding_ball(cloud: np.ndarray) -> tuple[np.ndarray, float]:
+    """The mean of an [N, C] cloud's points, and the distance from there to the farthest."""
+    centre = cloud[:, :3].mean(axis=0)
+    return centre, float(np.linalg.norm(cloud[:, :3] - centre, axis=1).max())
+
+
 def unit_length(vectors: np.ndarray) -> np.ndarray:
     """[..., 3] directions at length 1. Zeros stay."""
     lengths = np.linalg.norm(vectors, axis=-1, keepdims=True)

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from pointnet_tf.geometry import Array
+from pointnet_tf.tasks.probabilities import log_softmax, softmax, softplus
 
 SLOPES = {"relu": 0.0, "leaky_relu": 0.2}  # these two are an operation of their own
 _ERF = (1.061405429, -1.453152027, 1.421413741, -0.284496736, 0.254829592)  # Abramowitz and Stegun 7.1.26, to 1.5e-7
@@ -11,10 +12,6 @@ _ERF = (1.061405429, -1.453152027, 1.421413741, -0.284496736, 0.254829592)  # Ab
 
 def sigmoid(xp: Any, x: Array) -> Array:
     return 0.5 + 0.5 * xp.tanh(0.5 * x)
-
-
-def softplus(xp: Any, x: Array) -> Array:
-    return xp.maximum(x, 0.0) + xp.log(1 + xp.exp(-xp.abs(x)))
 
 
 def elu(xp: Any, x: Array, alpha: float = 1.0) -> Array:
@@ -32,15 +29,6 @@ def gelu(xp: Any, x: Array, approximate: bool = False) -> Array:
 
 def hard_sigmoid(xp: Any, x: Array) -> Array:
     return xp.minimum(xp.maximum(x / 6 + 0.5, 0.0), 1.0)
-
-
-def log_softmax(xp: Any, x: Array, axis: int = -1) -> Array:
-    x = x - xp.max(x, axis=axis, keepdims=True)
-    return x - xp.log(xp.sum(xp.exp(x), axis=axis, keepdims=True))
-
-
-def softmax(xp: Any, x: Array, axis: int = -1) -> Array:
-    return xp.exp(log_softmax(xp, x, axis))
 
 
 ACTIVATIONS: dict[str, Callable[..., Array]] = {

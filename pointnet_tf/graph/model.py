@@ -3,6 +3,7 @@
 import dataclasses
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -75,7 +76,8 @@ def open_graph(graph: StoredGraph, fallback: Fallback, channels: tuple[str, ...]
     if len(logits) > 1 and logits.min() >= 0 and abs(logits.sum() - 1) < 1e-6:
         raise PointNetError("expected logits as its output, found probabilities; a softmax may only be the last layer")
     if not preprocess or len(logits) != len(spec.class_names):
-        spec = dataclasses.replace(spec, class_names=numbered_classes(len(logits)), codes=())
+        uncalibrated: dict[str, Any] = {"temperature": 1.0, "known_threshold": None, "usual_logits": []}
+        spec = dataclasses.replace(spec, class_names=numbered_classes(len(logits)), codes=(), **uncalibrated)
     return StoredModel(graph, network, spec, not preprocess)
 
 

@@ -95,12 +95,13 @@ class StoredGraph:
         return tuple(self.nodes[0].config["batch_shape"])
 
     def digest(self) -> str:
-        """Identifies the layers and their wiring, whatever their names and weights."""
+        """Identifies the layers and their wiring, whatever their names, weights and `ModelSpec`."""
         numbers = {node: number for number, node in enumerate(self.nodes)}
         described = [(node.kind.rpartition(".")[2], node.config, node.args, node.kwargs) for node in self.nodes]
         text = json.dumps(described, default=lambda value: numbers[value] if isinstance(value, Node) else repr(value))
         text = json.dumps(
-            json.loads(text, object_hook=lambda entry: entry | {"name": "", "shared_object_id": 0}), sort_keys=True
+            json.loads(text, object_hook=lambda entry: entry | {"name": "", "shared_object_id": 0, "spec": 0}),
+            sort_keys=True,
         )
         return hashlib.sha256(text.encode()).hexdigest()
 

@@ -12,8 +12,8 @@ from tqdm import tqdm
 from pointnet_tf.data import samples
 from pointnet_tf.data.readers.scan import Scan
 from pointnet_tf.geometry import blocks, sampling
-from pointnet_tf.graph.activations import softmax
 from pointnet_tf.graph.model import StoredModel
+from pointnet_tf.tasks.probabilities import softmax
 from pointnet_tf.tasks.segment import Labelling
 
 MOST_THREADS = 4  # each may hold a large file, or a window of one

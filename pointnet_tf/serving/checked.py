@@ -12,7 +12,7 @@ from pointnet_tf.errors import PointNetError
 from pointnet_tf.graph.model import StoredModel
 from pointnet_tf.nn import backend
 from pointnet_tf.nn.saving import to_keras
-from pointnet_tf.serving.quantize import Quantized, calibrate
+from pointnet_tf.serving.quantize import Quantized, fit_int8_ranges
 from pointnet_tf.tasks import task_of
 
 _MODULES = {"saved_model": "saved_model", "onnx": "onnx_model", "litert": "litert"}
@@ -48,7 +48,7 @@ def export(
     if training_clouds is None:
         batches = _random_batches(model)
     else:
-        quantized = calibrate(model.network, np.delete(training_clouds, np.s_[2::3], axis=0))
+        quantized = fit_int8_ranges(model.network, np.delete(training_clouds, np.s_[2::3], axis=0))
         held = training_clouds[2::3] if len(training_clouds) > 2 else training_clouds
         batches = np.split(held, range(1, len(held), 8))  # of two sizes
 

@@ -33,7 +33,7 @@ class QuantizedLayer:
 Quantized = Mapping[int, QuantizedLayer]  # by the `key` of a `dense_max`; empty for a float model
 
 
-def calibrate(network: Network, clouds: np.ndarray) -> Quantized:
+def fit_int8_ranges(network: Network, clouds: np.ndarray) -> Quantized:
     """Sets the ranges from what the network computes on these [S, N, C] clouds."""
     blocks = [op for op in network.operations if op.kind == "dense_max"]
     if not blocks:

@@ -9,7 +9,7 @@ import numpy as np
 
 from pointnet_tf.geometry import Array, unit_length
 from pointnet_tf.geometry.spec import ModelSpec
-from pointnet_tf.graph.activations import log_softmax, softmax, softplus
+from pointnet_tf.tasks.probabilities import log_softmax, softmax, softplus
 from pointnet_tf.tasks.scores import Scores
 
 _REFUSED = 0.04  # of the held-out shapes. New shapes are less like the training ones, and 95% of them should be kept.
@@ -29,7 +29,7 @@ def calibrated(spec: ModelSpec, training: Scores, held_out: Scores, with_known: 
 def objectness(logits: Array, xp: Any = np) -> Array:
     """[B, classes] -> [B]: the log-odds that each is an object at all.
 
-    Probabilities ignore the level of the logits, which leaves it free to learn this in any network.
+    It is the log of the mean of their exponentials. Probabilities ignore that level, so it is free to learn this.
     """
     return xp.max(logits - log_softmax(xp, logits), axis=-1) - math.log(logits.shape[-1])
 
@@ -61,5 +61,5 @@ def fit_temperature(logits: np.ndarray, labels: np.ndarray) -> float:
 
 def fit_threshold(scores: np.ndarray) -> float:
     """The score that few new shapes fall below. With under 24 scores, it lies on an exponential tail beyond them."""
-    beyond = min(np.log(_REFUSED * (len(scores) + 1)), 0) * scores.std()
+    beyond = min(np.log(_REFUSED * (len(scores) + 1)), 0) * scores.std() * (len(scores) + 1) / (len(scores) - 1)
     return float(np.quantile(scores, _REFUSED, method="weibull") + beyond)

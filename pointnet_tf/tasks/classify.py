@@ -10,8 +10,8 @@ import numpy as np
 
 from pointnet_tf.geometry import Array
 from pointnet_tf.geometry.spec import ModelSpec
-from pointnet_tf.graph.activations import softmax, softplus
 from pointnet_tf.tasks.calibration import known_score, objectness
+from pointnet_tf.tasks.probabilities import softmax, softplus
 from pointnet_tf.tasks.scores import Scores
 
 
@@ -52,9 +52,12 @@ class Prediction:
         top = [entry._asdict() for entry in self.top]
         return {"label": self.label, "probability": self.probability, "known": self.known, "top": top}
 
+    @property
+    def doubt(self) -> str:
+        return " (unknown: unlike any class)" if self.known is False else ""
+
     def __str__(self) -> str:
-        ranked = ", ".join(f"{label} {probability:.1%}" for label, probability in self.top)
-        return f"{ranked} (unknown: unlike any class)" if self.known is False else ranked
+        return ", ".join(f"{label} {probability:.1%}" for label, probability in self.top) + self.doubt
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from pointnet_tf.graph.activations import softmax
+from pointnet_tf.tasks.probabilities import softmax
 
 Z = 1.96  # deviations that hold 95% of a normal distribution
 

@@ -83,7 +83,7 @@ class Trainer:
             self._save()
             return None
         self._update_scored()
-        if self.plan.settings.calibration_fraction:
+        if self.plan.settings.calibration_fraction and len(self.plan.calibration[1]):
             self._calibrate()
         self._save_model()
         if not self.strategy.is_chief:
@@ -122,7 +122,7 @@ class Trainer:
                     f"with {self.progress.epoch} epochs done. Give a higher one, or another --log_dir."
                 )
             self.folder.publish(self.progress)
-            if 0 < self.progress.epoch < plan.settings.max_epoch and not self.progress.steps:
+            if self.progress.epoch and not self.progress.steps and not self.folder.has_ended():
                 self._save_model()  # a kill may have come between the checkpoint and this file
             _note(f"Resuming {self.folder.path} after {self.progress.epoch} epochs and {self.progress.steps} steps.")
         else:
@@ -215,8 +215,7 @@ class Trainer:
         spec = calibrated(plan.spec, usual, held_out, bool(plan.settings.non_objects))
         for model in (self.model, self.scored):
             next(layer for layer in model.layers if isinstance(layer, Preprocess)).spec = spec
-        kind = "training" if plan.calibration[1] is training else "held-out"
-        _note(f"Calibrated on {len(held_out.labels)} {kind} shapes; the temperature is {spec.temperature:.2f}.")
+        _note(f"Calibrated on {len(held_out.labels)} held-out shapes; the temperature is {spec.temperature:.2f}.")
 
     def _update_scored(self) -> None:
         if self.scored is not self.model:

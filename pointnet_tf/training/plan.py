@@ -10,7 +10,8 @@ import numpy as np
 
 from pointnet_tf import geometry
 from pointnet_tf.data import classes, orientation
-from pointnet_tf.data.batches import Batches, hold_out
+from pointnet_tf.data.batches import Batches
+from pointnet_tf.data.held_out import FEWEST_SPARED, hold_out, spare
 from pointnet_tf.data.model_input import measure_ranges
 from pointnet_tf.data.names import MODELNET40
 from pointnet_tf.data.scene_store import SceneStore
@@ -23,13 +24,14 @@ from pointnet_tf.graph.model import StoredModel
 from pointnet_tf.prediction.loading import BUNDLED, read_model
 from pointnet_tf.training.recipes import RECIPES, for_set
 from pointnet_tf.training.run_folder import RunFolder, differences
-from pointnet_tf.training.settings import MOST_HELD_OUT, Settings
+from pointnet_tf.training.settings import Settings
 from pointnet_tf.training.strategy import Strategy
 
 # What --init_from hands down.
 _INHERITED = ("model", "input_transform", "feature_transform", "activation", "rotation_invariant", "anchors")
-_FEWEST_HELD_OUT = 5
-_TASKS_OF = {"calibration_fraction": ["classify"], "non_objects": ["classify"], "scanned": ["classify", "parts"]}
+_TASKS_OF = dict.fromkeys(("calibration_fraction", "non_objects", "anchors"), ("classify",)) | {
+    "scanned": ("classify", "parts")
+}
 _MEASURED = ("format_axes", "value_ranges", "typical_ranges")  # of the spec; a run keeps those that it started with
 
 
@@ -43,7 +45,7 @@ class Plan:
     eval_split: str  # validation or test
     eval_store: CloudStore
     eval_indices: np.ndarray
-    calibration: tuple[CloudStore, np.ndarray]  # shapes that are not learnt from, if there are any to spare
+    calibration: tuple[CloudStore, np.ndarray]  # shapes that are not learnt from
     initial: StoredModel | None
     notes: list[str]  # choices that the user should know of
     given: Collection[str]  # the settings that the user chose
@@ -158,12 +160,19 @@ def make_plan(
         notes.append(
             f"blocks are {width:.3g} wide, with a point for each cell of {width * blocks.CELL / blocks.BLOCK:.3g}"
         )
+    spec = dataclasses.replace(spec, average_headings=settings.average_headings)  # which goes with the rotation
     calibration = (eval_store, scored)
-    if split == "test":
-        training, spared = _spare_for_calibration(dataset, training, settings)
+    if settings.calibration_fraction and (split == "test" or len(scored) < FEWEST_SPARED):
+        training, spared = spare(
+            training, store.labels, settings.calibration_fraction, dataset.groups("train"), asked.seed
+        )
         calibration = (store, spared)
-    size = min(settings.batch_size, len(training))
-    batches = Batches(store, training, size, spec.channels, settings.seed, settings.non_objects)
+        notes += ["there are too few shapes to spare any, so the model gets no calibration or `known`"] * (
+            not len(spared)
+        )
+    batches = Batches(
+        store, training, min(settings.batch_size, len(training)), spec, settings.seed, settings.non_objects
+    )
     counts = dict(zip(dataset.names(), dataset.class_counts("train"), strict=True))
     return Plan(
         recipe,
@@ -180,15 +189,6 @@ def make_plan(
         set(given),
         np.array([counts[name] for name in spec.class_names]),
     )
-
-
-def _spare_for_calibration(dataset: Dataset, training: np.ndarray, settings: Settings) -> tuple[np.ndarray, np.ndarray]:
-    """The shapes to learn from, and those to calibrate on. A set that cannot spare a few uses all for both."""
-    if share := min(settings.calibration_fraction, MOST_HELD_OUT / len(training)):
-        kept, spared = hold_out(dataset.labels("train"), share, settings.seed, dataset.groups("train"), fewest=0)
-        if len(spared) >= _FEWEST_HELD_OUT:
-            return kept, spared
-    return training, training
 
 
 def _cloud_spec(dataset: Dataset, asked: Settings, invariant: bool) -> CloudSpec:

@@ -120,6 +120,10 @@ class RunFolder:
     def write_config(self, config: Mapping[str, Any]) -> None:
         atomic.write_json(self.path / "config.json", {"format_version": FORMAT_VERSION, **config})
 
+    def has_ended(self) -> bool:
+        """Whether the model is that of a finished run, with its calibration."""
+        return any((self.path / name).exists() for name in _AT_THE_END)
+
     def summary_files(self) -> list[Path]:
         return [file for name in SUMMARY_FOLDERS for file in (self.path / name).glob("events.out.tfevents.*")]
 

@@ -11,11 +11,10 @@ import numpy as np
 
 from pointnet_tf import geometry
 from pointnet_tf.data.augment import ROTATIONS, Augmentation
+from pointnet_tf.data.held_out import MOST_SPARED
 from pointnet_tf.errors import PointNetError
 from pointnet_tf.geometry.spec import ACTIVATIONS, MAX_NUM_POINT, MODELS, check_choice
 from pointnet_tf.tasks.classify import Objective
-
-MOST_HELD_OUT = 400  # shapes, which fix a temperature and a threshold closely enough
 
 
 def _setting(default: Any, text: str, *, choices: Sequence[str] = (), low: float = 0, high: float = math.inf) -> Any:
@@ -72,7 +71,8 @@ class Settings:
         128, "How many places of a shape pointnet_local describes to classify it.", low=1, high=4096
     )
     average_headings: bool = _setting(
-        False, "Have a classifier average its logits over four quarter turns, at four times the cost of a prediction."
+        False,
+        "Have a classifier average its logits over four headings, 90 degrees apart, at four times the cost of one.",
     )
     input_transform: bool = _setting(True, "Have the 3x3 T-Net.")
     feature_transform: bool = _setting(True, "Have the 64x64 T-Net.")
@@ -116,7 +116,7 @@ class Settings:
     )
     calibration_fraction: float = _setting(
         0.0,
-        f"Hold out this share of the training shapes, {MOST_HELD_OUT} at most, to calibrate a classifier on. "
+        f"Hold out this share of the training shapes, {MOST_SPARED} at most, to calibrate a classifier on. "
         "A validation split is used if there is one. 0: no calibration, and no `known`.",
         high=0.5,
     )
