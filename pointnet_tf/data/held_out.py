@@ -24,13 +24,14 @@ def hold_out(
 
 
 def spare(
-    indices: np.ndarray, labels: np.ndarray, fraction: float, groups: np.ndarray | None, seed: int
+    indices: np.ndarray, labels: np.ndarray, fraction: float, groups: np.ndarray | None
 ) -> tuple[np.ndarray, np.ndarray]:
     """Divides `indices` into those to learn from and those to calibrate on, of which a tiny set has none.
 
-    The classes give in proportion, and none gives over a quarter of its shapes.
+    The classes give in proportion, and none gives over a quarter of its shapes. They are the same shapes for any
+    `--seed`, so a run that starts from another's weights has not seen them either.
     """
-    rng = np.random.default_rng([seed, 0])
+    rng = np.random.default_rng(0)
     _, firsts, copies = np.unique(indices if groups is None else groups[indices], True, True)
     classes, turns = labels[indices[firsts]], np.full(len(firsts), np.inf)
     for label in np.unique(classes):

@@ -163,9 +163,7 @@ def make_plan(
     spec = dataclasses.replace(spec, average_headings=settings.average_headings)  # which goes with the rotation
     calibration = (eval_store, scored)
     if settings.calibration_fraction and (split == "test" or len(scored) < FEWEST_SPARED):
-        training, spared = spare(
-            training, store.labels, settings.calibration_fraction, dataset.groups("train"), asked.seed
-        )
+        training, spared = spare(training, store.labels, settings.calibration_fraction, dataset.groups("train"))
         calibration = (store, spared)
         notes += ["there are too few shapes to spare any, so the model gets no calibration or `known`"] * (
             not len(spared)
