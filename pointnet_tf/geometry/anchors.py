@@ -47,7 +47,7 @@ def place(xyz: Array, values: Array, count: int, invariant: bool, xp: Any = np) 
     spread = xp.matmul(xp.swapaxes(xyz, 1, 2), xyz) / xp.sum(xp.ones_like(xyz[..., :1]), axis=1, keepdims=True)
     total = dot(xp.reshape(spread, (-1, 1, 9)), IDENTITY, xp) + 1e-12
     stretch = (spread / total + 0.2 * IDENTITY.reshape(3, 3)) * (2.2 * xp.sqrt(total))  # near twice its square root
-    seeds = xp.matmul(_seeds(count), xp.matmul(_own_axes(xyz, xp), stretch) if invariant else stretch)
+    seeds = xp.matmul(_seeds(count, invariant), xp.matmul(_own_axes(xyz, xp), stretch) if invariant else stretch)
 
     def soft_assign(xp: Any, left: Array, right: Array, values: Array) -> Array:
         nearness = 0.1 / xp.matmul(left, right)
@@ -60,15 +60,17 @@ def place(xyz: Array, values: Array, count: int, invariant: bool, xp: Any = np) 
     return sums[..., 1:] / sums[..., :1]
 
 
-def _seeds(count: int) -> np.ndarray:
+def _seeds(count: int, mirrored: bool) -> np.ndarray:
     """[count, 3], evenly through the unit ball, by the additive sequence of the plastic number.
 
-    They are mirrored in y and z, so it does not matter which of a symmetric shape's farthest points `_own_axes` takes.
+    If they are `mirrored` in y and z, it does not matter which of a symmetric shape's farthest points `_own_axes`
+    takes. Upright ones are not, or a symmetric shape would get each anchor twice.
     """
-    steps, quadrants = np.arange(count) // 4 + 0.5, np.arange(count)
-    along, angle = 2 * (steps * 0.7548776662 % 1) - 1, np.pi / 2 * (steps * 0.5698402910 % 1)
+    copies = 4 if mirrored else 1
+    steps, quadrants = np.arange(count) // copies + 0.5, np.arange(count) % copies
+    along, angle = 2 * (steps * 0.7548776662 % 1) - 1, 2 * np.pi / copies * (steps * 0.5698402910 % 1)
     across = np.sqrt(1 - along**2) * [np.cos(angle) * (-1) ** quadrants, np.sin(angle) * (-1) ** (quadrants // 2)]
-    return (np.vstack([along, across]) * np.cbrt(4 * steps / count)).T.astype(np.float32)
+    return (np.vstack([along, across]) * np.cbrt(copies * steps / count)).T.astype(np.float32)
 
 
 def _own_axes(xyz: Array, xp: Any) -> Array:

@@ -46,15 +46,9 @@ _FINAL_PHASE = {"finish_share": 0.3, "finish_points": 384, "finish_rotation": "q
 _SHAPES = _TUNED | {"calibration_fraction": 0.1, "non_objects": 0.0625}
 RECIPES = {"paper": Recipe({}), "fast": Recipe(_SHAPES, epochs=64), "best": Recipe(_SHAPES | _FINAL_PHASE, epochs=192)}
 
-_ANCHORS = _SHAPES | {"learning_rate": 0.004, "early_points": 0, "shift": 0.0, "eval_every": 8}
-_LOCAL_BEST = {
-    "batch_size": 64,
-    "learning_rate": 0.005,
-    "point_dropout": 0.5,
-    "keep_prob": 0.8,
-    "average_headings": True,
-}
-_LOCAL_CLASSIFIER = RECIPES | {"fast": Recipe(_ANCHORS, 20, 2400), "best": Recipe(_ANCHORS | _LOCAL_BEST, 64, 1500)}
+_LOCAL = _SHAPES | {"learning_rate": 0.004, "early_points": 0, "shift": 0.0, "point_dropout": 0.5, "eval_every": 8}
+_LOCAL_BEST = _LOCAL | {"batch_size": 64, "keep_prob": 0.8, "anchors": 192, "average_headings": True}
+_LOCAL_CLASSIFIER = RECIPES | {"fast": Recipe(_LOCAL, 24, 2000), "best": Recipe(_LOCAL_BEST, 64, 1250)}
 
 _ORIGINAL_POINTS = {"decay_rate": 0.5, "rotation": "none", "jitter": 0.0}
 _TUNED_POINTS = _TUNED | {
