@@ -47,8 +47,16 @@ _SHAPES = _TUNED | {"calibration_fraction": 0.1, "non_objects": 0.0625}
 RECIPES = {"paper": Recipe({}), "fast": Recipe(_SHAPES, epochs=64), "best": Recipe(_SHAPES | _FINAL_PHASE, epochs=192)}
 
 _LOCAL = _SHAPES | {"learning_rate": 0.004, "early_points": 0, "shift": 0.0, "point_dropout": 0.5, "eval_every": 8}
-_LOCAL_BEST = _LOCAL | {"batch_size": 64, "keep_prob": 0.8, "anchors": 192, "average_headings": True}
-_LOCAL_CLASSIFIER = RECIPES | {"fast": Recipe(_LOCAL, 24, 2000), "best": Recipe(_LOCAL_BEST, 64, 1250)}
+_LOCAL_BEST = _LOCAL | {
+    "batch_size": 64,
+    "learning_rate": 0.006,
+    "keep_prob": 0.6,
+    "scanned": 0.25,
+    "balance": 0.5,
+    "average_headings": True,
+    "eval_every": 32,
+}
+_LOCAL_CLASSIFIER = RECIPES | {"fast": Recipe(_LOCAL, 24, 2000), "best": Recipe(_LOCAL_BEST, 56, 1200)}
 
 _ORIGINAL_POINTS = {"decay_rate": 0.5, "rotation": "none", "jitter": 0.0}
 _TUNED_POINTS = _TUNED | {
