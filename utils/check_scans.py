@@ -17,6 +17,7 @@ from scipy.spatial.transform import Rotation
 
 from pointnet_tf import load
 from pointnet_tf.data.shards import open_dataset
+from pointnet_tf.prediction.loading import BUNDLED
 from pointnet_tf.tasks.scores import Scores
 from utils import report
 
@@ -75,7 +76,11 @@ def main(model_path: str, data_dir: str, tiles: str | None = None) -> None:
             logits = np.array([answer.logits for answer in answers])
             scores = Scores(dataset.labels("test"), logits, 0, model.spec.temperature)
             rows[-1][1:3] = f"{100 * scores.accuracy:.1f}", f"{scores.calibration_error:.3f}"
-    print(report.table(["in a random orientation", "accuracy", "calibration error", "`known`, %"], rows))
+    table = report.table(["in a random orientation", "accuracy, %", "calibration error", "`known`, %"], rows)
+    if model_path == BUNDLED:
+        report.publish("scans.md", "scans", table)
+    else:
+        print(table)
 
 
 if __name__ == "__main__":
