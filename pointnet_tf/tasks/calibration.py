@@ -9,10 +9,11 @@ import numpy as np
 
 from pointnet_tf.geometry import Array, unit_length
 from pointnet_tf.geometry.spec import ModelSpec
-from pointnet_tf.tasks.probabilities import log_softmax, softmax, softplus
+from pointnet_tf.tasks.probabilities import log_softmax, softmax
 from pointnet_tf.tasks.scores import Scores
 
-_REFUSED = 0.04  # of the held-out shapes. New shapes are less like the training ones, and 95% of them should be kept.
+_REFUSED = 0.045  # of the held-out shapes, with a margin for keeping 95% of new ones
+_SURE = 1.0  # log-odds of an object, beyond which more would only blur the cosine
 
 
 def calibrated(spec: ModelSpec, training: Scores, held_out: Scores, with_known: bool) -> ModelSpec:
@@ -35,13 +36,14 @@ def objectness(logits: Array, xp: Any = np) -> Array:
 
 
 def known_score(logits: Array, usual_logits: Sequence[Sequence[float]], xp: Any = np) -> Array:
-    """[B, classes] -> [B]: the cosine to the nearest class's usual logits, plus the log-probability of an object.
+    """[B, classes] -> [B]: the cosine to the nearest class's usual logits, less any doubt that it is an object.
 
     A shape of another class may well have one high logit, but its other logits seldom fall as that class's do.
     """
     centred = logits - xp.mean(logits, axis=-1, keepdims=True)
     nearest = xp.max(xp.matmul(centred, np.array(usual_logits, np.float32).T), axis=-1)
-    return nearest / xp.sqrt(xp.sum(centred * centred, axis=-1) + 1) - softplus(xp, -objectness(logits, xp))
+    length = xp.sqrt(xp.sum(centred * centred, axis=-1) + 0.05)  # so that with two classes, a near tie scores low
+    return nearest / length + xp.minimum(objectness(logits, xp) - _SURE, 0.0)
 
 
 def fit_temperature(logits: np.ndarray, labels: np.ndarray) -> float:
@@ -60,6 +62,6 @@ def fit_temperature(logits: np.ndarray, labels: np.ndarray) -> float:
 
 
 def fit_threshold(scores: np.ndarray) -> float:
-    """The score that few new shapes fall below. With under 24 scores, it lies on an exponential tail beyond them."""
+    """The score that few new shapes fall below. With under 22 scores, it lies on an exponential tail beyond them."""
     beyond = min(np.log(_REFUSED * (len(scores) + 1)), 0) * scores.std() * (len(scores) + 1) / (len(scores) - 1)
     return float(np.quantile(scores, _REFUSED, method="weibull") + beyond)
