@@ -54,7 +54,7 @@ class Batches:
             if sources := list(clouds[: max(math.ceil(self.non_objects * self.size) - (rows.start or 0), 0)]):
                 clouds = np.concatenate([clouds, [random_non_object(cloud, self.spec, rng) for cloud in sources]])
                 labels = np.r_[labels, [UNLABELLED] * len(sources)]
-            if num_point < clouds.shape[1]:
+            if num_point < clouds.shape[1] and not self.spec.has_anchors:
                 clouds = spread_first(np.stack([cloud[rng.permutation(len(cloud))] for cloud in clouds]), num_point)
             return augmentation(clouds, self.spec.channels, rng), labels.astype(np.int32)
 

@@ -50,7 +50,7 @@ class Evaluator:
             """The answers from the mean logits of a batch, and its mean loss."""
             shapes = zip(store.read(indices[rows]), indices[rows], strict=True)
             clouds = np.stack([protocol.change(cloud, index, self.spec) for cloud, index in shapes])
-            if protocol.num_point and protocol.num_point < clouds.shape[1]:
+            if protocol.num_point and protocol.num_point < clouds.shape[1] and not self.spec.has_anchors:
                 clouds = spread_first(clouds, protocol.num_point)
             clouds, wanted = self.task.split(clouds, targets[rows])
             rotated = (geometry.rotate(clouds, rotation, self.spec.channels) for rotation in rotations)

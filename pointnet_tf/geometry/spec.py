@@ -212,13 +212,14 @@ class ModelSpec(CloudSpec):
         return points, numbers
 
     def features(self, clouds: Array, xp: Any = np, count: int | None = None) -> Array:
-        """[B, N, C] clouds or blocks -> the first layer's input, for all points or for the first `count`."""
+        """[B, N, C] clouds or blocks -> the first layer's input, for all points or anchors, or for `count` of them."""
         if self.task == "scenes":
             if self.is_local and self.stored_blocks:
                 clouds = scene_features.describe(clouds, self.channels, xp)
             return blocks.on_the_ground(clouds[:, :count], xp)
         if self.has_anchors:
-            return anchors.describe(clouds[:, :count], self.channels, self.anchors, self.rotation_invariant, xp)
+            count = min(count or self.anchors, self.anchors)
+            return anchors.describe(clouds, self.channels, count, self.rotation_invariant, xp)
         points = clouds[..., :-1] if self.categories else clouds
         if self.rotation_invariant:
             points = invariance.describe(points, self.channels, xp, count)

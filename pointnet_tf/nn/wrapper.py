@@ -49,7 +49,7 @@ class Preprocess(keras.Layer):
         return self.spec.in_every_pose(features, ops) if self.spec.rotation_invariant and not training else features
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:
-        rows = self.spec.anchors if self.spec.has_anchors else input_shape[1]
+        rows = None if self.spec.has_anchors else input_shape[1]  # early epochs may have fewer anchors
         return (input_shape[0], rows, len(self.spec.feature_names) + len(self.spec.categories))
 
     def get_config(self) -> dict[str, Any]:

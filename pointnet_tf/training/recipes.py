@@ -50,6 +50,11 @@ _LOCAL = _SHAPES | {"learning_rate": 0.004, "early_points": 0, "shift": 0.0, "po
 _LOCAL_BEST = _LOCAL | {
     "batch_size": 64,
     "learning_rate": 0.006,
+    "anchors": 384,
+    "early_points": 128,
+    "finish_share": 0.3,
+    "finish_points": 384,
+    "point_dropout": 0.0,
     "keep_prob": 0.6,
     "scanned": 0.25,
     "balance": 0.5,

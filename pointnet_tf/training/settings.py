@@ -53,7 +53,7 @@ class Settings:
     )
     iou_weight: float = _setting(0.0, "For labelled points: add this times one minus a smooth IoU to the loss.")
     bn_decay: float | None = _setting(None, "A fixed decay for batch norm. Unless given: from 0.5 up to 0.99.", high=1)
-    early_points: int = _setting(0, "Train and score on only this many points a shape at first. 0: on all of them.")
+    early_points: int = _setting(0, "Train and score on only this many points or anchors at first. 0: on all of them.")
     late_share: float = _setting(0.1, "The share of the epochs, at the end, that --early_points leaves whole.", high=1)
     finish_share: float = _setting(
         0.0, "The share of the epochs, at the end, that take --finish_points and --finish_rotation.", high=1
