@@ -30,7 +30,7 @@ EXPERIMENTS = {
     "best": ["--recipe=best", *MODELNET, "--eval_every=8"],
     "local_fast": ["--model=pointnet_local", "--recipe=fast"],
     **{
-        name: ["--model=pointnet_local", "--recipe=best", "--mirror", "--scale=1.5", f"--seed={seed}"]
+        name: ["--model=pointnet_local", "--recipe=best", "--mirror", "--scale=1.3", f"--seed={seed}"]
         for name, seed in LOCAL_SEEDS.items()
     },
     "paper": ["--recipe=paper", "--eval_every=5"],
