@@ -69,12 +69,15 @@ def test_the_temperature_that_drew_the_labels_is_found(classes, temperature):
 
 def test_a_few_right_answers_do_not_make_a_model_certain():
     logits = np.tile([3.0, 0], (8, 1))
-    assert softmax(logits[0] / calibration.fit_temperature(logits, np.zeros(8, int)))[0] == pytest.approx(0.9)
+    assert softmax(logits[0] / calibration.fit_temperature(logits, np.zeros(8, int)))[0] == pytest.approx(27 / 28)
 
 
 @pytest.mark.parametrize("count", [3, 5, 12, 40, 400])
 def test_the_threshold_keeps_nineteen_in_twenty_new_scores(count):
-    kept = [np.mean(RNG.normal(size=500) >= calibration.fit_threshold(RNG.normal(size=count))) for _ in range(400)]
+    kept = [
+        np.mean(RNG.normal(size=500) >= calibration.fit_threshold(RNG.normal(size=count), RNG.normal(0.3, 1, 30)))
+        for _ in range(400)
+    ]
     assert 0.94 < np.mean(kept) < 0.995
 
 

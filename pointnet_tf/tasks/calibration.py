@@ -23,7 +23,7 @@ def calibrated(spec: ModelSpec, training: Scores, held_out: Scores, with_known: 
         return spec
     means = np.array([training.answers[training.labels == label].mean(axis=0) for label in np.unique(training.labels)])
     usual = unit_length(means - means.mean(axis=1, keepdims=True)).round(4).tolist()
-    threshold = fit_threshold(known_score(held_out.answers, usual))
+    threshold = fit_threshold(known_score(held_out.answers, usual), known_score(training.answers, usual))
     return dataclasses.replace(spec, usual_logits=usual, known_threshold=threshold)
 
 
@@ -49,9 +49,9 @@ def known_score(logits: Array, usual_logits: Sequence[Sequence[float]], xp: Any 
 def fit_temperature(logits: np.ndarray, labels: np.ndarray) -> float:
     """What to divide [S, classes] logits by for the least cross-entropy.
 
-    By Laplace's rule of succession the labels are taken as wrong once in S + 2, so a few shapes never give certainty.
+    Labels are taken as wrong once in S + 20, so a few right answers give about 96% and never certainty.
     """
-    doubt, classes = 1 / (len(labels) + 2), logits.shape[1]
+    doubt, classes = 1 / (len(labels) + 20), logits.shape[1]
     targets = np.where(labels[:, None] == np.arange(classes), 1 - doubt, doubt / max(classes - 1, 1))
     low, high = 0.02, 50.0
     for _ in range(30):  # the slope has one zero
@@ -61,7 +61,9 @@ def fit_temperature(logits: np.ndarray, labels: np.ndarray) -> float:
     return low
 
 
-def fit_threshold(scores: np.ndarray) -> float:
-    """The score that few new shapes fall below. With under 22 scores, it lies on an exponential tail beyond them."""
-    beyond = min(np.log(_REFUSED * (len(scores) + 1)), 0) * scores.std() * (len(scores) + 1) / (len(scores) - 1)
-    return float(np.quantile(scores, _REFUSED, method="weibull") + beyond)
+def fit_threshold(held_out: np.ndarray, training: np.ndarray) -> float:
+    """The score that few new shapes fall below. With too few held-out scores, it lies on a tail beyond all of them."""
+    if (rank := _REFUSED * (len(held_out) + 1)) >= 1:
+        return float(np.quantile(held_out, _REFUSED, method="weibull"))
+    every = np.r_[held_out, training]
+    return float(min(held_out.min() + np.log(rank) * max(held_out.std(), every.std()), np.quantile(every, _REFUSED)))
