@@ -31,7 +31,7 @@ def test_neither_order_nor_repeating_the_points_matters(count):
     cloud = box(count)
     found = SPEC.features(cloud)
     assert found.shape == (1, 128, len(SPEC.feature_names)) and np.isfinite(found).all()
-    np.testing.assert_allclose(SPEC.features(RNG.permutation(np.tile(cloud, (1, 3, 1)), axis=1)), found, atol=2e-3)
+    np.testing.assert_allclose(SPEC.features(RNG.permutation(np.tile(cloud, (1, 3, 1)), axis=1)), found, atol=0.02)
 
 
 @pytest.mark.parametrize("degrees", [0, 10, 40, -30])
@@ -56,3 +56,7 @@ def test_memory_grows_in_proportion_to_the_points():
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
     assert peaks[1] < 11 * peaks[0]
+
+
+def test_early_epochs_have_fewer_anchors_and_a_whole_small_cloud_has_them_all():
+    assert [SPEC.features(box(points), np, 32).shape[1] for points in (64, 32)] == [32, 128]

@@ -22,8 +22,13 @@ from pointnet_tf.training.transfer import transfer
 RNG = np.random.default_rng(0)
 
 
-def assert_close(found, expected):
-    np.testing.assert_allclose(found, expected, atol=1e-4 * np.abs(expected).max())
+def assert_close(found, expected, tolerance=1e-4):
+    np.testing.assert_allclose(found, expected, atol=tolerance * np.abs(expected).max())
+
+
+def rounding_of(model):
+    """Local features are differences of float32 sums, which each runtime adds up in its own order."""
+    return 2e-3 if model.spec.rotation_invariant or model.spec.is_local else 1e-4
 
 
 def clouds(model, count=None):
@@ -68,7 +73,7 @@ def test_predict_and_evaluate_give_the_logits_of_keras(saved):
     loss = np.mean(keras.losses.sparse_categorical_crossentropy(labels, logits, from_logits=True)) + float(
         sum(model.losses)
     )
-    assert_close([result.logits for result in loaded.predict(sources)], logits)
+    assert_close([result.logits for result in loaded.predict(sources)], logits, rounding_of(loaded))
     scores = pn.evaluate(loaded, (sources, labels), batch_size=3)
     assert (scores["loss"], scores["accuracy"]) == pytest.approx((loss, np.mean(logits.argmax(1) == labels)), rel=1e-4)
 
@@ -80,12 +85,13 @@ def test_an_export_gives_the_logits_of_keras_at_any_size(saved, name, tmp_path, 
     monkeypatch.setattr(checked, "to_keras", lambda _: model)
     pn.export(loaded, tmp_path / name)
     outputs, logits = serve(tmp_path / name, points), model(points).numpy()
-    assert_close(outputs["logits"], logits)
-    np.testing.assert_allclose(outputs["probabilities"], ops.softmax(logits / loaded.spec.temperature), atol=1e-4)
+    tolerance = rounding_of(loaded)
+    assert_close(outputs["logits"], logits, tolerance)
+    np.testing.assert_allclose(outputs["probabilities"], ops.softmax(logits / loaded.spec.temperature), atol=tolerance)
     np.testing.assert_array_equal(outputs.get("known"), task_of(loaded.spec).known(logits), strict=True)
     assert outputs["class_id"].tolist() == logits.argmax(axis=1).tolist() and outputs["class_id"].dtype == np.int64
     assert list(outputs["label"]) == [loaded.class_names[number] for number in outputs["class_id"]]
-    assert_close(outputs["global_feature"], loaded.stored.network(points)["global_feature"])
+    assert_close(outputs["global_feature"], loaded.stored.network(points)["global_feature"], tolerance)
 
 
 class Attention(layers.Layer):

@@ -218,7 +218,7 @@ class ModelSpec(CloudSpec):
                 clouds = scene_features.describe(clouds, self.channels, xp)
             return blocks.on_the_ground(clouds[:, :count], xp)
         if self.has_anchors:
-            count = min(count or self.anchors, self.anchors)
+            count = min(count, self.anchors) if count and count < clouds.shape[1] else self.anchors
             return anchors.describe(clouds, self.channels, count, self.rotation_invariant, xp)
         points = clouds[..., :-1] if self.categories else clouds
         if self.rotation_invariant:
