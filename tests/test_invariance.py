@@ -5,11 +5,12 @@ import numpy as np
 import pytest
 import tensorflow as tf
 from conftest import randomized
+from keras import ops
 
 from pointnet_tf import geometry, get_model, load
 from pointnet_tf.cli import main
 from pointnet_tf.data.augment import random_rotations
-from pointnet_tf.geometry import invariance
+from pointnet_tf.geometry import anchors, invariance
 from pointnet_tf.prediction.loading import from_keras, read_model
 from utils.processes import read_metrics
 
@@ -71,6 +72,13 @@ def test_the_axes_are_the_eigenvectors():
         np.testing.assert_allclose(np.abs(axes[0].T @ rotation), np.eye(3), atol=1e-4)
         np.testing.assert_allclose(found[0, 0], variances, atol=1e-5)
         assert np.linalg.det(axes[0]) == pytest.approx(1, abs=1e-4)
+
+
+def test_xla_finds_the_axes_of_every_cloud():
+    clouds = np.random.default_rng(0).normal(size=(2000, 40, 3)).astype("f")
+    found = tf.function(lambda x: anchors.describe(x, ["xyz"], 4, True, ops), jit_compile=True)(clouds)
+    errors = np.abs(np.abs(found) - np.abs(anchors.describe(clouds, ["xyz"], 4, True))).max(axis=(1, 2))
+    assert (errors > 0.1).sum() <= 1  # two points may be equally far
 
 
 def test_the_features_are_those_that_models_of_the_first_release_learnt():

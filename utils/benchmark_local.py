@@ -16,7 +16,7 @@ from utils import benchmark, contenders, report
 from utils.processes import read_metrics
 from utils.reproduce import command
 
-FLAGS = "--model pointnet_local --recipe fast --max_epoch 16 --batch_size 64 --learning_rate 0.006 --eval_every 16"
+FLAGS = "--model pointnet_local --recipe fast --eval_every 24"
 TRAINING_PEERS = ("stock Keras, XLA", "PyTorch, compiled")
 INFERENCE_PEERS = [name for name in contenders.INFERENCE if not name.startswith((benchmark.OURS, "default"))]
 SIZES = [(32, 1024), (1, 1024), (256, 64), (1, 16384)]

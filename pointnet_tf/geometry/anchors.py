@@ -15,7 +15,7 @@ import numpy as np
 
 from pointnet_tf import geometry
 from pointnet_tf.geometry import Array, invariance, shape_features
-from pointnet_tf.geometry.patches import IDENTITY, cross, distance_factors, dot, each_cloud, unit
+from pointnet_tf.geometry.patches import IDENTITY, cross, distance_factors, dot, each_cloud, is_largest, unit
 
 _BLUR = 0.002  # a squared distance within which all points are about as near
 _OWN_WEIGHT = 1e-4  # of an anchor in its own neighbourhood, as a share of the cloud
@@ -81,9 +81,8 @@ def _own_axes(xyz: Array, xp: Any) -> Array:
     rest, axes = xp.swapaxes(xyz, 1, 2), []
     numbers = xp.cumsum(xp.ones_like(rest[:, :1]), axis=2)
     for _ in range(2):
-        rank = xp.sum(rest * rest, axis=1, keepdims=True)
-        for weights in (numbers, 1.0):  # the farthest points, and then the last of those
-            rank = (1 + xp.sign(rank - xp.max(rank, axis=2, keepdims=True))) * weights
+        rank = is_largest(xp.sum(rest * rest, axis=1, keepdims=True), xp) * numbers
+        rank = 1 + xp.sign(rank - xp.max(rank, axis=2, keepdims=True))  # the last of them; whole numbers are exact
         axes.append(unit(xp.expand_dims(xp.sum(rank * rest, axis=2), 1), xp, 1e-6))  # a line's second one fades
         rest = rest - xp.swapaxes(axes[-1], 1, 2) * xp.matmul(axes[-1], rest)
     return xp.concatenate([*axes, cross(axes[0], axes[1], xp)], axis=1)

@@ -17,7 +17,7 @@ import numpy as np
 
 from pointnet_tf import geometry
 from pointnet_tf.geometry import Array, shape_features
-from pointnet_tf.geometry.patches import COLUMN, IDENTITY, ROW, UPPER, cross, dot, outer, pick, root, unit
+from pointnet_tf.geometry.patches import COLUMN, IDENTITY, ROW, UPPER, cross, dot, is_largest, outer, pick, root, unit
 
 POSES = 4
 RADII = (0.2, 0.45)  # of the neighbourhoods, in the unit sphere
@@ -97,5 +97,4 @@ def _dominant(matrix: Array, xp: Any) -> Array:
         matrix = matrix / xp.max(matrix, axis=(1, 2), keepdims=True)
     # The matrix is now vv', so each row is a multiple of v. The longest row has the largest diagonal entry.
     diagonal = xp.sum(matrix * _EYE, axis=1, keepdims=True) * np.array([1, 1.01, 1.02], np.float32)
-    vector = xp.matmul(1 + xp.sign(diagonal - xp.max(diagonal, axis=-1, keepdims=True)), matrix)
-    return unit(vector, xp)
+    return unit(xp.matmul(is_largest(diagonal, xp), matrix), xp)

@@ -76,6 +76,14 @@ def outer(left: Array, right: Array, xp: Any) -> Array:
     return pick(left, ROW, xp) * pick(right, COLUMN, xp)
 
 
+def is_largest(values: Array, xp: Any) -> Array:
+    """1 where positive values equal their max over the last axis, else 0.
+
+    It needs a margin: XLA computes the values twice, and may round them differently for the max.
+    """
+    return xp.maximum(xp.sign(values - (1 - 1e-6) * xp.max(values, axis=-1, keepdims=True)), 0.0)
+
+
 def cross(left: Array, right: Array, xp: Any) -> Array:
     ahead, behind = [1, 2, 0], [2, 0, 1]
     return pick(left, ahead, xp) * pick(right, behind, xp) - pick(left, behind, xp) * pick(right, ahead, xp)
