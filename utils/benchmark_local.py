@@ -38,7 +38,6 @@ def training(data_dir: str, folder: Path) -> str:
 
 
 def inference(folder: Path) -> str:
-    benchmark.write_models(folder)
     for name in ("local.onnx", "local.tflite"):
         command("export", f"--model_path={folder / 'local'}", f"--output={folder / name}")
     with benchmark.started([*contenders.LOCAL, *INFERENCE_PEERS], folder) as pipes:
@@ -54,4 +53,5 @@ def inference(folder: Path) -> str:
 if __name__ == "__main__":
     os.environ.update(TF_CPP_MIN_LOG_LEVEL="3", CUDA_VISIBLE_DEVICES="-1")
     with tempfile.TemporaryDirectory() as scratch:
+        benchmark.write_models(Path(scratch))
         report.publish("speed.md", "local", f"{training(sys.argv[1], Path(scratch))}\n\n{inference(Path(scratch))}")
