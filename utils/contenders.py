@@ -12,6 +12,8 @@ import numpy as np
 
 Work = Callable[[np.ndarray], object]
 
+_FOR_THE_PROCESS = contextlib.ExitStack()
+
 
 def write_models(folder: Path) -> None:
     """The exports of an untrained network, ours and stock Keras's. No time here depends on the weights."""
@@ -52,16 +54,16 @@ def _labels(clouds: np.ndarray) -> np.ndarray:
     return np.arange(np.prod(shape), dtype=np.int32).reshape(shape) % (40 if len(shape) == 1 else 13)
 
 
-def our_step(folder: Path, precision: str = "float32", network: str = "pointnet_cls") -> Work:
-    import keras
-
+def our_step(folder: Path, network: str = "pointnet_cls", **settings: Any) -> Work:
     from pointnet_tf import get_model
+    from pointnet_tf.nn.backend import isolated
     from pointnet_tf.training.settings import Settings
     from pointnet_tf.training.step import Step
 
-    keras.config.set_dtype_policy(precision)
-    model = get_model(NETWORKS[network][1], model=network, **NETWORKS[network][2])
-    step = Step(model, spec := model.get_layer("preprocess").spec, Settings(precision=precision))
+    with isolated(precision=settings.get("precision", "float32")):
+        model = get_model(NETWORKS[network][1], model=network, **NETWORKS[network][2])
+        step = Step(model, spec := model.get_layer("preprocess").spec, Settings(**settings))
+    _FOR_THE_PROCESS.enter_context(isolated())  # whole float32 products, as in `train`
     return lambda clouds: step(
         np.dstack([clouds, _labels(clouds).astype("f")]) if spec.labels_points else clouds, _labels(clouds), 0.001
     )
@@ -86,19 +88,27 @@ def keras_step(folder: Path, ours: bool, jit: bool, network: str = "pointnet_cls
     return lambda clouds: for_count(clouds.shape[1]).train_on_batch(clouds, _labels(clouds))
 
 
-def torch_work(folder: Path, training: bool, compiled: bool, network: str = "pointnet_cls") -> Work:
+def torch_work(
+    folder: Path, training: bool, compiled: bool | str, network: str = "pointnet_cls", products: str = "float32"
+) -> Work:
+    """`compiled` may be a mode of `torch.compile`. On a GPU, `products` may be tf32 or bfloat16."""
     import torch
 
     from utils.torch_pointnet import TorchPartSeg, TorchPointNet, TorchSemSeg
 
     networks: dict[str, Any] = dict(zip(NETWORKS, (TorchPointNet, TorchPartSeg, TorchSemSeg), strict=True))
-    model = networks[network]().train(training)
+    device = "cuda" if torch.cuda.is_available() else "cpu"
+    torch.backends.cudnn.benchmark = True
+    torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = products != "float32"
+    model = networks[network]().train(training).to(device)
     optimizer = torch.optim.Adam(model.parameters(), fused=True)
-    model = torch.compile(model, dynamic=False) if compiled else model
+    model = torch.compile(model, dynamic=False, mode=None if compiled is True else compiled) if compiled else model
 
     def step(clouds: np.ndarray) -> float:
-        logits, penalty = model(torch.from_numpy(clouds))
-        loss = torch.nn.functional.cross_entropy(logits, torch.from_numpy(_labels(clouds)).long()) + penalty
+        points, labels = (torch.from_numpy(values).to(device) for values in (clouds, _labels(clouds)))
+        with torch.autocast(device, torch.bfloat16, products == "bfloat16"):
+            logits, penalty = model(points)
+            loss = torch.nn.functional.cross_entropy(logits, labels.long()) + penalty
         optimizer.zero_grad()
         loss.backward()
         optimizer.step()
@@ -136,13 +146,20 @@ def matrix_product(folder: Path) -> Work:
 _with = functools.partial
 TRAINING: dict[str, Callable[[Path], Work]] = {
     "pointnet-tf": our_step,
+    "pointnet-tf, `--approximate`": _with(our_step, approximate=True),
     "pointnet-tf, `fit`'s step": _with(keras_step, ours=True, jit=True),
-    "pointnet-tf, mixed_bfloat16": _with(our_step, precision="mixed_bfloat16"),
-    "pointnet-tf, mixed_float16": _with(our_step, precision="mixed_float16"),
     "stock Keras, graph": _with(keras_step, ours=False, jit=False),
     "stock Keras, XLA": _with(keras_step, ours=False, jit=True),
     "PyTorch, eager": _with(torch_work, training=True, compiled=False),
     "PyTorch, compiled": _with(torch_work, training=True, compiled=True),
+}
+GPU: dict[str, Callable[[Path], Work]] = {
+    **{name: TRAINING[name] for name in ("pointnet-tf", "pointnet-tf, `--approximate`", "PyTorch, compiled")},
+    "pointnet-tf, mixed_bfloat16": _with(our_step, precision="mixed_bfloat16"),
+    **{
+        f"PyTorch, CUDA graphs, {kind}": _with(torch_work, training=True, compiled="reduce-overhead", products=kind)
+        for kind in ("float32", "tf32", "bfloat16")
+    },
 }
 INFERENCE: dict[str, Callable[[Path], Work]] = {
     "pointnet-tf SavedModel": _with(saved_model, name="ours"),
@@ -168,4 +185,4 @@ LOCAL: dict[str, Callable[[Path], Work]] = {
     "pointnet-tf, local, LiteRT": _with(litert, name="local.tflite"),
 }
 PEAK = "matrix peak"
-ALL = {**TRAINING, **SEGMENTATION, **INFERENCE, **LOCAL, PEAK: matrix_product}
+ALL = {**TRAINING, **GPU, **SEGMENTATION, **INFERENCE, **LOCAL, PEAK: matrix_product}

@@ -27,7 +27,7 @@ class TransformNet(nn.Module):
             nn.init.zeros_(parameter)
 
     def forward(self, net: torch.Tensor) -> torch.Tensor:
-        return self.head(self.convs(net).max(dim=2).values).view(-1, self.K, self.K) + torch.eye(self.K)
+        return self.head(self.convs(net).max(dim=2).values).view(-1, self.K, self.K) + torch.eye(self.K, device=net.device)
 
 
 class TorchPointNet(nn.Module):
@@ -81,5 +81,5 @@ class TorchSemSeg(nn.Module):
 
 
 def _penalty(transform: torch.Tensor) -> torch.Tensor:
-    error = transform @ transform.transpose(1, 2) - torch.eye(transform.shape[1])
+    error = transform @ transform.transpose(1, 2) - torch.eye(transform.shape[1], device=transform.device)
     return 0.016 * error.square().sum(dim=(1, 2)).mean()

@@ -33,7 +33,7 @@ GROUPS = {
     "Augmentation": "rotation finish_rotation mirror scale shift jitter point_dropout outliers scanned brightness",
     "Network": "anchors average_headings input_transform feature_transform reg_weight input_reg_weight activation "
     "keep_prob",
-    "Devices": "gpu distribute precision",
+    "Devices": "gpu distribute precision approximate",
 }
 _DEFINE = {
     bool: absl_flags.DEFINE_boolean,

@@ -1,13 +1,15 @@
 """What is global in Keras, and the little that differs between its TensorFlow and JAX backends."""
 
 import random
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from typing import Any
 
 import keras
 import numpy as np
 
 from pointnet_tf.errors import PointNetError
+from pointnet_tf.geometry import Array
 
 serializable = keras.saving.register_keras_serializable(package="pointnet_tf")
 
@@ -18,15 +20,36 @@ def is_tensorflow() -> bool:
     return keras.backend.backend() == "tensorflow"
 
 
-def jit(function: Callable) -> Callable:
-    """Compiles a function of tensors with XLA, once for each shape and each `count`."""
+def on_gpu() -> bool:
+    if is_tensorflow():
+        import tensorflow as tf
+
+        return bool(tf.config.get_visible_devices("GPU"))
+    import jax
+
+    return jax.default_backend() == "gpu"
+
+
+def clouds_at_once(batch: Array) -> Array:
+    """A CPU is quickest on one cloud at a time, which stays in its cache, and a GPU on a whole batch."""
+    return batch if on_gpu() else 1
+
+
+def jit(function: Callable, donated: Sequence[int] = ()) -> Callable:
+    """Compiles a function of tensors with XLA, once for each shape and `count`. JAX reuses `donated` arguments."""
     if is_tensorflow():
         import tensorflow as tf
 
         return tf.function(function, jit_compile=True, autograph=False)
     import jax
 
-    return jax.jit(function, static_argnames="count")
+    return jax.jit(function, static_argnames="count", donate_argnums=donated)
+
+
+def layers_in(model: keras.Model, kind: type) -> Iterator[Any]:
+    """The layers of a class, those of nested models included."""
+    for layer in model.layers:
+        yield from layers_in(layer, kind) if isinstance(layer, keras.Model) else [layer] * isinstance(layer, kind)
 
 
 @contextmanager

@@ -172,6 +172,7 @@ class ConvMaxPool(Dense):
 
     kernel_size = (1,)
     bn: BatchNorm
+    approximate = False  # in training, for `--approximate`
 
     def __init__(self, units: int, bn: bool = True, **kwargs: Any) -> None:
         super().__init__(units, bn=bn, **kwargs)
@@ -180,7 +181,8 @@ class ConvMaxPool(Dense):
     def call(self, inputs: Array, training: bool | None = None) -> Array:  # type: ignore[override]
         inputs, kernel = ops.cast(inputs, self.compute_dtype), self.kernel[0]
         sign = ops.cast(ops.where(self.bn.gamma < 0, -1, 1), kernel.dtype)
-        top, mean, covariance = kernels.max_and_moments(replicas.never_empty(inputs), kernel * sign)
+        approximate = self.approximate and bool(training)
+        top, mean, covariance = kernels.max_and_moments(replicas.never_empty(inputs), kernel * sign, approximate)
         top = top[: ops.shape(inputs)[0]]
 
         def moments() -> tuple[Array, Array]:

@@ -71,8 +71,5 @@ def summed(values: Array) -> Array:
 
 def share_statistics(model: keras.Model, replicas: int) -> None:
     """Has Keras's own batch norm layers use the whole batch's statistics, as ours do."""
-    for layer in model.layers:
-        if isinstance(layer, keras.Model):
-            share_statistics(layer, replicas)
-        elif isinstance(layer, keras.layers.BatchNormalization) and replicas > 1:
-            layer.synchronized = True
+    for layer in backend.layers_in(model, keras.layers.BatchNormalization) if replicas > 1 else ():
+        layer.synchronized = True

@@ -7,7 +7,7 @@ from keras import ops
 
 from pointnet_tf.geometry import Array
 from pointnet_tf.graph.runtime import Runtime
-from pointnet_tf.nn import kernels
+from pointnet_tf.nn import search
 
 
 class KerasRuntime(Runtime):
@@ -41,4 +41,4 @@ class TiledRuntime(KerasRuntime):
     """For XLA: takes the wide layers a cache-sized tile at a time, as training does."""
 
     def dense_max(self, net: Array, kernel: np.ndarray, bias: np.ndarray, key: int) -> Array:
-        return kernels.largest(net, ops.transpose(kernel)) + bias
+        return search.largest(net, ops.transpose(kernel)) + bias

@@ -9,7 +9,7 @@ from pointnet_tf.geometry import Array
 from pointnet_tf.geometry.transforms import transform_leading
 from pointnet_tf.graph.stored import Shape
 from pointnet_tf.nn import replicas
-from pointnet_tf.nn.backend import serializable
+from pointnet_tf.nn.backend import layers_in, serializable
 
 ORIGINAL_BATCH_SIZE = 32
 
@@ -56,5 +56,4 @@ class ApplyTransform(keras.Layer):
 
 def transform_heads(model: keras.Model) -> list[keras.Layer]:
     """The layers whose outputs become transforms, which are the last ones of the T-Nets."""
-    nested = [head for layer in model.layers if isinstance(layer, keras.Model) for head in transform_heads(layer)]
-    return nested + [layer.input._keras_history.operation for layer in model.layers if isinstance(layer, AddIdentity)]
+    return [layer.input._keras_history.operation for layer in layers_in(model, AddIdentity)]

@@ -9,7 +9,7 @@ import tensorflow as tf
 from keras import ops
 
 from pointnet_tf.graph.model import StoredModel
-from pointnet_tf.nn import kernels
+from pointnet_tf.nn import search
 from pointnet_tf.nn.runtime import TiledRuntime
 from pointnet_tf.prediction.loading import SOURCE_IN_SAVED_MODEL
 from pointnet_tf.serving.quantize import Quantized
@@ -34,7 +34,7 @@ def write(model: StoredModel, path: Path, quantized: Quantized) -> None:
         with tf.device("/CPU:0"):  # a GPU may round float32 products, and the invariant features need them whole
             (features,) = runtime.run([network.features], {network.input: points})
         if network.depends_on_maxima_alone and not (model.input_shape[1] or model.spec.labels_points):
-            features = kernels.pad_to_tiles(features, _POINT_MULTIPLE)[0]
+            features = search.pad_to_tiles(features, _POINT_MULTIPLE)[0]
         return from_features(features)
 
     save_serving(model, from_points, path)

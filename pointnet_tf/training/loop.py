@@ -143,9 +143,10 @@ class Trainer:
         progress, batches = self.progress, self.plan.batches
         augmentation, rows = self.plan.settings.augmentation_in(progress.epoch), self.strategy.share(batches.size)
         started = time.perf_counter() - progress.seconds
-        for clouds, labels in batches.epoch(progress.epoch, points, augmentation, progress.steps, rows):
-            self._check_stop()
-            loss, correct = self.step(clouds, labels, self._rate(self._steps_done()), points)
+        under_way, stopping = [], False  # a GPU works on one step while the next is sent
+
+        def record() -> None:
+            loss, correct = np.asarray(under_way.pop(0)).tolist()
             if not math.isfinite(loss):
                 raise self._diverged(f"the loss is {loss}")
             progress.steps += 1
@@ -154,6 +155,18 @@ class Trainer:
             progress.seconds = time.perf_counter() - started
             bar.set_postfix_str(f"loss {progress.loss / progress.steps:.3f}", refresh=False)
             bar.update(points)
+
+        for clouds, labels in batches.epoch(progress.epoch, points, augmentation, progress.steps, rows):
+            if stopping := self._should_stop():
+                break
+            under_way.append(self.step(clouds, labels, self._rate(self._steps_done() + len(under_way)), points))
+            if len(under_way) > 1:
+                record()
+        if under_way:
+            record()
+        self.step.update_model()
+        if stopping:
+            raise _Stopped
 
     def _finish_epoch(self) -> None:
         settings, progress, started = self.plan.settings, self.progress, time.perf_counter()
@@ -189,8 +202,8 @@ class Trainer:
         answers = np.zeros((len(indices), *self.evaluator.task.answer_shape))
 
         def between_batches(_count: int) -> None:
-            if self.strategy.workers == 1:  # workers can only agree to stop where they keep in step
-                self._check_stop()
+            if self.strategy.workers == 1 and self._should_stop():  # workers can only agree where they keep in step
+                raise _Stopped
 
         def score(rows: slice) -> None:
             if len(labels[rows]):
@@ -261,9 +274,8 @@ class Trainer:
         settings, batches = self.plan.settings, self.plan.batches
         return schedules.learning_rate(settings, step, batches.size, settings.max_epoch * len(batches))
 
-    def _check_stop(self) -> None:
-        if self.strategy.total(np.array(int(self.stop_requested()))):
-            raise _Stopped
+    def _should_stop(self) -> bool:
+        return bool(self.strategy.total(np.array(int(self.stop_requested()))))
 
     def _diverged(self, cause: str) -> PointNetError:
         return PointNetError(

@@ -44,7 +44,11 @@ _TUNED = {
 }
 _FINAL_PHASE = {"finish_share": 0.3, "finish_points": 384, "finish_rotation": "quarter"}
 _SHAPES = _TUNED | {"calibration_fraction": 0.1, "non_objects": 0.0625}
-RECIPES = {"paper": Recipe({}), "fast": Recipe(_SHAPES, epochs=64), "best": Recipe(_SHAPES | _FINAL_PHASE, epochs=192)}
+RECIPES = {
+    "paper": Recipe({}),
+    "fast": Recipe(_SHAPES | {"approximate": True}, epochs=64),
+    "best": Recipe(_SHAPES | _FINAL_PHASE, epochs=192),
+}
 
 _LOCAL = _SHAPES | {"learning_rate": 0.004, "early_points": 0, "shift": 0.0, "point_dropout": 0.5, "eval_every": 8}
 _LOCAL_BEST = _LOCAL | {

@@ -127,6 +127,11 @@ class Settings:
     precision: str = _setting(
         "float32", "Of the layers' products.", choices=("float32", "mixed_bfloat16", "mixed_float16")
     )
+    approximate: bool = _setting(
+        False,
+        "In training on 256 points or more, have cheaper products pick the point that wins each wide layer's max, and "
+        "take that layer's batch statistics from every fourth point.",
+    )
     init_from: str | None = _setting(
         None, "Start from this run folder or model, or `bundled`; a new head if the classes differ."
     )

@@ -1,5 +1,6 @@
 """One compiled optimiser step, and the state that it changes."""
 
+import functools
 import itertools
 from collections.abc import Callable, Mapping, Sequence
 
@@ -10,6 +11,7 @@ from keras import ops
 from pointnet_tf.geometry import Array
 from pointnet_tf.geometry.spec import ModelSpec
 from pointnet_tf.nn import backend, replicas
+from pointnet_tf.nn.layers import ConvMaxPool
 from pointnet_tf.nn.transforms import transform_heads
 from pointnet_tf.nn.wrapper import split_input
 from pointnet_tf.tasks import task_of
@@ -48,37 +50,40 @@ class Step:
         self.task, self.objective = task_of(spec), settings.objective(class_counts)
         self.optimizer = make_optimizer(settings, self.network.trainable_variables)
         self.optimizer.build(self.network.trainable_variables)
-        self._rate: float | None = None
+        for layer in backend.layers_in(model, ConvMaxPool):
+            layer.approximate = settings.approximate
+        self._groups = (self.network.trainable_variables, self.network.non_trainable_variables, self.optimizer.variables)
+        self._held: Sequence[list[Array]] | None = None
         self._transform_rate = settings.transform_rate
         slowed = {
             id(weight) for head in transform_heads(model) for weight in head.weights if settings.transform_rate != 1
         }
         self._slowed = [id(weight) in slowed for weight in self.network.trainable_variables]
-        self._run = (
-            (strategy or Strategy()).compile(self._for_tensorflow()) if backend.is_tensorflow() else self._for_jax()
-        )
+        self._run = self._for_tensorflow(strategy or Strategy()) if backend.is_tensorflow() else self._for_jax()
 
-    def __call__(
-        self, clouds: np.ndarray, labels: np.ndarray, rate: float, count: int | None = None
-    ) -> tuple[float, float]:
+    def __call__(self, clouds: np.ndarray, labels: np.ndarray, rate: float, count: int | None = None) -> Array:
         """Steps on the first `count` points of each cloud in this worker's share of a batch.
 
-        Returns the whole batch's loss, and how many of its answers are right.
+        Returns [2]: the whole batch's loss, and how many of its answers are right. A GPU may still be computing them.
         """
-        if rate != self._rate:
-            self.optimizer.learning_rate = self._rate = rate
-        loss, correct = np.asarray(self._run(*self.task.split(clouds, labels), count))
-        return float(loss), float(correct)
+        return self._run(*self.task.split(clouds, labels), rate, count)
+
+    def update_model(self) -> None:
+        """Call this before the model is used. With JAX the step holds the newest values, as assigning them is slow."""
+        held, self._held = self._held, None
+        for variable, value in zip(keras.tree.flatten(self._groups), keras.tree.flatten(held), strict=True) if held else ():
+            variable.assign(value)
 
     def state(self) -> dict[str, np.ndarray]:
         """Weights, counters, dropout's random state and the optimiser's slots."""
+        self.update_model()
         return {f"{variable.path}:{number}": variable.numpy() for number, variable in enumerate(self._variables())}
 
     def restore(self, state: Mapping[str, np.ndarray]) -> None:
         """By their order, as Keras names unnamed layers differently each time."""
         for variable, values in zip(self._variables(), state.values(), strict=True):
             variable.assign(values)
-        self._rate = None
+        self._held = None
 
     def _variables(self) -> list[keras.Variable]:
         return [*self.network.variables, *self.optimizer.variables]
@@ -102,10 +107,11 @@ class Step:
         overflows = replicas.summed(ops.where(self.optimizer.check_finite(gradients), 0.0, 1.0))
         return [ops.where(overflows > 0, np.nan, gradients[0]), *gradients[1:]]
 
-    def _for_tensorflow(self) -> Callable:
+    def _for_tensorflow(self, strategy: Strategy) -> Callable:
         import tensorflow as tf
 
-        def run(clouds: Array, labels: Array, count: int | None) -> Array:
+        @strategy.compile
+        def compiled(clouds: Array, labels: Array, count: int | None) -> Array:
             features = self.describe(clouds, count, True)
             with tf.GradientTape() as tape:
                 logits = self.network(features, training=True)
@@ -118,13 +124,17 @@ class Step:
                 weight.assign(self._slow_down(value, weight))
             return replicas.summed(outcome)
 
+        def run(clouds: Array, labels: Array, rate: float, count: int | None) -> Array:
+            self.optimizer.learning_rate = rate
+            return compiled(clouds, labels, count)
+
         return run
 
     def _for_jax(self) -> Callable:
         import jax
 
         network, optimizer = self.network, self.optimizer
-        groups = (network.trainable_variables, network.non_trainable_variables, optimizer.variables)
+        rate_at = [id(variable) for variable in optimizer.variables].index(id(optimizer.learning_rate))
 
         def scaled_loss(weights: list, others: list, slots: list, clouds: Array, labels: Array) -> tuple[Array, tuple]:
             logits, others, penalties = network.stateless_call(
@@ -134,7 +144,7 @@ class Step:
             with keras.StatelessScope(list(zip(optimizer.variables, slots, strict=True))):
                 return optimizer.scale_loss(outcome[0]), (outcome, others)
 
-        @backend.jit
+        @functools.partial(backend.jit, donated=(0, 1, 2))
         def pure(weights: list, others: list, slots: list, clouds: Array, labels: Array, count: int | None) -> tuple:
             clouds = self.describe(clouds, count, True)
             gradients, (outcome, others) = jax.grad(scaled_loss, has_aux=True)(weights, others, slots, clouds, labels)
@@ -143,10 +153,10 @@ class Step:
             weights = [self._slow_down(old, new) if slowed else new for slowed, old, new in triples]
             return outcome, (weights, others, slots)
 
-        def run(clouds: Array, labels: Array, count: int | None) -> Array:
-            outcome, values = pure(*([variable.value for variable in group] for group in groups), clouds, labels, count)
-            for variable, value in zip(keras.tree.flatten(groups), keras.tree.flatten(values), strict=True):
-                variable.assign(value)
+        def run(clouds: Array, labels: Array, rate: float, count: int | None) -> Array:
+            weights, others, slots = self._held or ([ops.copy(one) for one in group] for group in self._groups)
+            slots[rate_at] = np.float32(rate)
+            outcome, self._held = pure(weights, others, slots, clouds, labels, count)
             return outcome
 
         return run
