@@ -25,7 +25,7 @@ def changes(rate=0.1, **settings):
     """The weights before a step, how far it moved each, and its loss."""
     model = randomized(get_model(3, model=small))
     before = {weight.path: weight.numpy() for weight in model.trainable_weights}
-    loss, _ = step_of(model, **settings)(CLOUDS, LABELS, rate)
+    loss = float(step_of(model, **settings)(CLOUDS, LABELS, rate)[0])
     return before, {weight.path: weight.numpy() - before[weight.path] for weight in model.trainable_weights}, loss
 
 
@@ -59,7 +59,7 @@ def four_losses():
         transform_rate=0.3,
         label_smoothing=0.1,
     )
-    return [step(CLOUDS, LABELS, 0.02, 12)[0] for _ in range(4)]
+    return [float(step(CLOUDS, LABELS, 0.02, 12)[0]) for _ in range(4)]
 
 
 def test_jax_takes_the_steps_that_tensorflow_does():

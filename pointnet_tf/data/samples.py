@@ -10,13 +10,10 @@ from pointnet_tf.data import ranges
 from pointnet_tf.data.readers.scan import Scan
 from pointnet_tf.errors import PointNetError
 from pointnet_tf.geometry import cleaning, sampling
+from pointnet_tf.geometry.cleaning import BEFORE_REPEATS, EXAMINED, LARGEST_COORDINATE
 from pointnet_tf.geometry.spec import MAX_NUM_POINT, CloudSpec, Ranges, check_count
 
-EXAMINED = 1 << 17  # of a larger scan, only a random draw of this many points is cleaned and sampled
-_BEFORE_REPEATS = 1 << 19  # the draw that repeats are first removed from
-_SCENE_BULK = (0.002, 0.998)  # quantiles of each coordinate; a stray lies a whole scene's width beyond them
 _METRES_A_DEGREE = 111_195.0
-_LARGEST_COORDINATE = 1e18  # its square still fits float32
 
 
 @dataclass(frozen=True)
@@ -56,7 +53,7 @@ class Sample:
         return stated if stated and spec.up_axis != geometry.UNKNOWN_AXIS else spec.up_axis
 
 
-def draw_sample(scan: Scan, num_point: int, channels: Sequence[str], pool: int = sampling.POOL) -> Sample:
+def draw_sample(scan: Scan, num_point: int, channels: Sequence[str], pool: int = sampling.POOL, in_order: bool = True) -> Sample:
     """Cleans a scan and chooses `num_point` points: among its own, or among at least `pool` on its faces."""
     check_count("num_point", num_point, MAX_NUM_POINT)
     channels = geometry.xyz_first(geometry.parse_channels(channels))
@@ -69,7 +66,7 @@ def draw_sample(scan: Scan, num_point: int, channels: Sequence[str], pool: int =
         values = {name: sampling.gather(scan.channels[name], rows) for name in channels}
         values |= _labels(scan, rows)
         values["xyz"] = coordinates(scan, rows)
-    chosen = sampling.even_order(values["xyz"], num_point, leading)
+    chosen = sampling.even_order(values["xyz"], num_point, leading, in_order)
     return _sample(scan, {name: column[chosen] for name, column in values.items()}, rows, bool(surface))
 
 
@@ -81,11 +78,8 @@ def whole_sample(scan: Scan, channels: Sequence[str], fewest: int = 1) -> Sample
     usable &= ~zeros if np.count_nonzero(zeros) > cleaning.NEIGHBOURS else True
     if np.count_nonzero(usable) < fewest:
         raise PointNetError(f"has fewer than {fewest} point(s) that are not withheld, invalid or 0 0 0")
-    low, high = np.quantile(
-        sampling.gather(scan.channels["xyz"], sampling.about(usable, EXAMINED)), _SCENE_BULK, axis=0
-    )
-    reach = np.maximum(high - low, 0 if scan.degrees else (high - low).max())
-    for column, start, end in zip(scan.channels["xyz"], low - reach, high + reach, strict=True):
+    bounds = cleaning.scene_bounds(sampling.gather(scan.channels["xyz"], sampling.about(usable, EXAMINED)).T, np, not scan.degrees)
+    for column, start, end in zip(scan.channels["xyz"], *bounds, strict=True):
         usable &= (column >= start) & (column <= end)
     rows = np.flatnonzero(usable)
     values = {name: np.empty((len(rows), geometry.width([name])), np.float32) for name in stored}
@@ -133,7 +127,7 @@ def clean_rows(scan: Scan, channels: Sequence[str], most: int = EXAMINED) -> tup
     zeros = zeros[~sampling.gather(scan.channels["xyz"], zeros).any(axis=1)]
     usable[zeros] = False
     columns = [column for name in geometry.xyz_first(channels) for column in scan.channels[name]]
-    drawn = sampling.about(usable, max(most, _BEFORE_REPEATS))
+    drawn = sampling.about(usable, max(most, BEFORE_REPEATS))
     rows = sampling.distinct_rows(columns, drawn)
     dropped |= {"empty_pixels": len(zeros), "repeats": len(drawn) - len(rows)}
     if len(zeros) and not cleaning.zeros_are_empty_pixels(len(zeros), len(drawn), len(rows)):
@@ -143,7 +137,7 @@ def clean_rows(scan: Scan, channels: Sequence[str], most: int = EXAMINED) -> tup
         raise PointNetError("has only empty pixels: every point is 0 0 0")
 
     examined = sampling.at_most(rows, most)
-    sane = np.abs(sampling.gather(scan.channels["xyz"], examined)).max(axis=1) < _LARGEST_COORDINATE
+    sane = np.abs(sampling.gather(scan.channels["xyz"], examined)).max(axis=1) < LARGEST_COORDINATE
     rows = examined[sane] if sane.mean() > 0.9 else examined  # a few are markers for no value; more are damage
     rows = rows[~cleaning.strays(coordinates(scan, rows))]
     return rows, {**dropped, "strays": len(examined) - len(rows)}
@@ -166,14 +160,14 @@ def usable_points(scan: Scan, channels: Sequence[str]) -> np.ndarray:
 def coordinates(scan: Scan, rows: np.ndarray) -> np.ndarray:
     """Those rows' xyz as float64 [..., 3], all in the unit of x. Longitude and latitude become metres."""
     xyz = sampling.gather(scan.channels["xyz"], rows)
-    if not np.abs(xyz).max() < _LARGEST_COORDINATE:
+    if not np.abs(xyz).max() < LARGEST_COORDINATE:
         raise PointNetError(f"has a coordinate of {np.abs(xyz).max():.3g}, so it is probably damaged")
     return xyz * _unit_lengths(scan)
 
 
 def sane_points(scan: Scan) -> np.ndarray:
     """[N] booleans: the points whose coordinates are numbers, and not markers for no value."""
-    return np.logical_and.reduce([np.abs(column) < np.float64(_LARGEST_COORDINATE) for column in scan.channels["xyz"]])
+    return np.logical_and.reduce([np.abs(column) < np.float64(LARGEST_COORDINATE) for column in scan.channels["xyz"]])
 
 
 def _unit_lengths(scan: Scan) -> np.ndarray:
@@ -199,8 +193,8 @@ def _surface_points(scan: Scan, channels: Sequence[str], count: int) -> tuple[di
     stored = [name for name in channels if name != "normal"]
     usable, xyz = usable_points(scan, stored), scan.channels["xyz"]
     triangles = scan.triangles if usable.all() else scan.triangles[usable[scan.triangles].all(axis=1)]
-    if max(np.abs(column[usable]).max() for column in xyz) >= np.float64(_LARGEST_COORDINATE):
-        raise PointNetError(f"has a coordinate beyond {_LARGEST_COORDINATE:g}, so it is probably damaged")
+    if max(np.abs(column[usable]).max() for column in xyz) >= np.float64(LARGEST_COORDINATE):
+        raise PointNetError(f"has a coordinate beyond {LARGEST_COORDINATE:g}, so it is probably damaged")
     if 0 < len(triangles) <= 2 * EXAMINED:
         triangles = sampling.in_own_order(xyz, triangles)
     if not (drawn := sampling.draw_surface(xyz, triangles, count)):

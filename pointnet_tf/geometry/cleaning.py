@@ -1,107 +1,125 @@
 """Finds the points that a scanner wrote but the object does not have: empty pixels and strays.
 
-It is plain array arithmetic, with no search tree, and its time grows in proportion to the number of points.
+It is plain array arithmetic, with no search tree, so exports run it too. Its time grows in proportion to the points.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
-from pointnet_tf.geometry.patches import distance_factors
+from pointnet_tf.geometry import dynamic
+from pointnet_tf.geometry.dynamic import count_true, evenly, length, marked, nth_smallest, only_if, where_true
+from pointnet_tf.geometry.patches import distance_factors, dot
+from pointnet_tf.geometry.transforms import Array
 
 NEIGHBOURS = 3  # so a clump of up to three points is still stray
 REACH = 0.35  # of the cloud's radius: a point with that many neighbours within this is part of the object
 SPACINGS = 3  # in a sparse cloud, the reach is at least this many times the usual distance to the third neighbour
-_BULK = 0.9  # the share of the points that decides the radius and the spacing; the rest may be strays
-_FAR = 2.5  # radii from the centre
+FAR = 2.5  # radii from the centre
+LARGEST_COORDINATE = 1e18  # its square still fits float32; larger ones are markers for no value
+EXAMINED = 1 << 17  # of a larger scan, only this many points are cleaned and sampled
+BEFORE_REPEATS = 1 << 19  # and this many are first searched for repeats
+_REMOTE = 100  # radii, beyond which float32 cannot count a point's neighbours
 _FEW_STRAYS = 30  # with more, strays are one another's neighbours by chance, so the reach shrinks
-_LANDMARKS, _SUPPORT = 256, 4096  # sample sizes: for the first, quick test, and for the close look
-_BLOCK = 1 << 16  # distances held at once
+_LANDMARKS, _SUPPORT, _SPACED = 256, 4096, 128  # sample sizes: for the quick test, the close look and the spacing
+_BLOCK = 1 << 17  # distances held at once
 
 
-def zeros_are_empty_pixels(zeros: int, others: int, distinct_others: int) -> bool:
+def zeros_are_empty_pixels(zeros: Array, others: Array, distinct_others: Array, xp: Any = np) -> Array:
     """Whether so many rows of 0 0 0 stand for missing points, rather than for a point of the object.
 
     A true point at the origin is stored about as often as any other point is.
     """
-    return zeros * max(distinct_others, 1) > NEIGHBOURS * max(others, 1)
+    return zeros * xp.maximum(distinct_others, 1) > NEIGHBOURS * xp.maximum(others, 1)
 
 
-def bulk(xyz: np.ndarray) -> tuple[np.ndarray, float]:
-    """The centre and the radius of the ball that holds most of [N, 3] points. Neither depends on strays or rotation."""
-    inside = np.ones(len(xyz))
-    for _ in range(3):
-        centre = inside @ xyz / inside.sum()
-        squares = squared_lengths(xyz - centre)
-        limit = _bulk_limit(squares) * (1 + 1e-5)  # equal distances stay equal under rounding
-        inside = (squares <= limit).astype(float)
-    return centre, float(np.sqrt(limit)) or 1.0
+def scene_bounds(columns: Array, xp: Any = np, one_unit: bool = True) -> tuple[Array, Array]:
+    """[3, N] -> the corners [3] of a box, beyond which a point is a whole scene's width from nearly all the others."""
+    rank = (length(columns, xp, 1) + 875) // 500
+    low, high = nth_smallest(columns, rank, xp), -nth_smallest(-columns, rank, xp)
+    reach = xp.max(high - low, axis=0) if one_unit else high - low
+    return low - reach, high + reach
 
 
-def strays(xyz: np.ndarray) -> np.ndarray:
+def strays(xyz: Array, xp: Any = np) -> Array:
     """[N, 3] distinct points -> [N] booleans: those far from the object, alone or in small clumps.
 
     A point that a chain of points links to the object is kept, so legs, masts and wires keep their ends.
     """
-    stray = np.zeros(len(xyz), bool)
-    if len(xyz) <= 2 * NEIGHBOURS:
-        return stray
-    centre, radius = bulk(xyz)
-    xyz = (xyz - centre) / radius
-    outwards = np.argsort(squared_lengths(xyz))  # samples of this order do not depend on the order of the rows
-    landmarks = xyz[_evenly(outwards, _LANDMARKS)]
-    suspects = outwards[_neighbours(xyz, landmarks, REACH)[outwards] <= NEIGHBOURS]  # a landmark counts itself
-    if not len(suspects):
-        return stray
+    xyz, count = _about_bulk(xyz, xp), length(xyz, xp)
+    outwards = dynamic.smallest(squared_lengths(xyz, xp), count, xp)  # its samples do not depend on the rows' order
 
-    sample = _evenly(outwards, _SUPPORT)
-    least = SPACINGS * _bulk_limit(_nth_nearest(landmarks, xyz[sample], NEIGHBOURS + 1))
-    support = np.flatnonzero(np.bincount(np.r_[sample, _evenly(suspects, _SUPPORT)]))
-    gaps = _nth_nearest(xyz[suspects], xyz[support], NEIGHBOURS + 1)
-    crowding = max(np.count_nonzero(gaps > least) / _FEW_STRAYS, 1)
-    reach = max(least, REACH / np.cbrt(crowding))
-    stray[suspects[gaps > reach]] = True
-    if len(
-        far := suspects[squared_lengths(xyz[suspects]) > _FAR**2]
-    ):  # a larger clump too, if it is compact and far out
-        stray[far] |= _neighbours(xyz[far], xyz[support], reach) == _neighbours(xyz[far], xyz[support], 2 * reach)
+    def at(rows: Array) -> Array:
+        return xp.take(xyz, rows, axis=0)
 
-    linked = support[~stray[support]]
-    while len(linked) and len(rest := np.flatnonzero(stray)):
-        linked = rest[_nth_nearest(xyz[rest], xyz[linked], 1) <= reach]
-        stray[linked] = False
-    return stray
+    def neighbours(points: Array, others: Array, reach: Array) -> Array:
+        return of_distances(lambda squares: count_true(squares < reach * reach, xp), points, others, xp)
 
+    def nth_nearest(points: Array, others: Array, n: int) -> Array:
+        return xp.sqrt(xp.abs(of_distances(lambda squares: nth_smallest(squares, n, xp), points, others, xp)))
 
-def _bulk_limit(values: np.ndarray) -> float:
-    """The quantile `_BULK`. `np.quantile` would import masked arrays, which a cold start notices."""
-    place = int(_BULK * (len(values) - 1))
-    return np.partition(values, place)[place]
+    landmarks = at(evenly(outwards, _LANDMARKS, xp))
+    rough = [dynamic.cast(xp.minimum(xp.maximum(some, -1e6), 1e6), "float32", xp) for some in (at(outwards), landmarks)]
+    few = (neighbours(rough[0], rough[1], REACH) <= NEIGHBOURS) | (squared_lengths(rough[0], xp) > _REMOTE**2)
+    suspects = where_true(outwards, few, xp)  # a landmark counts itself
 
+    def close_look() -> Array:
+        sample = evenly(outwards, _SUPPORT, xp)
+        in_support = marked(xp.concatenate([sample, evenly(suspects, _SUPPORT, xp)], axis=0), count, xp)
+        support = where_true(xyz, in_support, xp)
+        gaps = nth_nearest(at(suspects), support, NEIGHBOURS + 1)
+        least = SPACINGS * _bulk_limit(nth_nearest(evenly(landmarks, _SPACED, xp), at(sample), NEIGHBOURS + 1), xp)
+        crowding = xp.maximum(dynamic.cast(count_true(gaps > least, xp), "float32", xp) / _FEW_STRAYS, 1.0)
+        reach = xp.maximum(least, REACH * xp.power(crowding, -1 / 3))
+        stray = marked(where_true(suspects, gaps > reach, xp), count, xp)
+        far = where_true(suspects, squared_lengths(at(suspects), xp) > FAR**2, xp)
 
-def _evenly(rows: np.ndarray, most: int) -> np.ndarray:
-    return rows[:: -(-len(rows) // most)]
+        def with_clumps() -> Array:
+            """Larger ones too, if they are compact and far out."""
+            apart = xp.equal(neighbours(at(far), support, reach), neighbours(at(far), support, 2 * reach))
+            return stray | marked(where_true(far, apart, xp), count, xp)
 
+        def follow_chains(stray: Array, linked: Array) -> tuple[Array, Array]:
+            near = nth_nearest(where_true(xyz, stray, xp), where_true(xyz, linked, xp), 1) <= reach
+            linked = marked(where_true(xp.flatnonzero(stray), near, xp), count, xp)
+            return stray & ~linked, linked
 
-def squared_lengths(vectors: np.ndarray) -> np.ndarray:
-    return np.einsum("...c,...c->...", vectors, vectors)
+        def both_left(stray: Array, linked: Array) -> Array:
+            return (count_true(stray, xp) > 0) & (count_true(linked, xp) > 0)
 
+        found = only_if(length(far, xp) > 0, with_clumps, stray, xp)
+        return dynamic.loop(both_left, follow_chains, (found, in_support & ~found), xp)[0]
 
-def _distances(points: np.ndarray, others: np.ndarray) -> Iterator[np.ndarray]:
-    """The squared distances from each point to each of the others, a few rows at a time."""
-    (left, right), step = distance_factors(points, others, np), _BLOCK // len(others) + 1
-    for start in range(0, len(points), step):
-        yield left[start : start + step] @ right
+    return only_if((length(suspects, xp) > 0) & (count > 2 * NEIGHBOURS), close_look, outwards < 0, xp)
 
 
-def _neighbours(points: np.ndarray, others: np.ndarray, reach: float) -> np.ndarray:
-    """How many of the others are within reach of each point."""
-    return np.concatenate(
-        [(block < reach**2).view(np.uint8).sum(axis=1, dtype=np.uint16) for block in _distances(points, others)]
-    )
+def squared_lengths(vectors: Array, xp: Any = np) -> Array:
+    return xp.squeeze(dot(vectors, vectors, xp), -1)
 
 
-def _nth_nearest(points: np.ndarray, others: np.ndarray, n: int) -> np.ndarray:
-    """Each point's distance to the nth nearest of the others, among which it may be itself."""
-    squares = [np.partition(block, n - 1, axis=1)[:, n - 1].copy() for block in _distances(points, others)]
-    return np.sqrt(np.abs(np.concatenate(squares)))
+def weighted_mean(xyz: Array, weights: Array, xp: Any) -> Array:
+    """[N, 3], [N] -> [1, 3]."""
+    return xp.matmul(xp.reshape(weights, (1, -1)), xyz) / xp.sum(weights, axis=0)
+
+
+def of_distances(reduce: Callable[[Array], Array], points: Array, others: Array, xp: Any) -> Array:
+    """A number for each point, which `reduce` finds in the squared distances from a few points to all the others."""
+    left, right = distance_factors(points, others, xp)
+    return dynamic.in_blocks(lambda some: reduce(xp.matmul(some, right)), left, _BLOCK // length(others, xp) + 1, xp)
+
+
+def _about_bulk(xyz: Array, xp: Any) -> Array:
+    """Makes the unit ball the one that holds most of the points, which depends on neither strays nor rotation."""
+    xyz, inside = xyz - xyz[:1], xp.ones_like(xyz[:, 0])
+    for _ in range(3):
+        centred = xyz - weighted_mean(xyz, inside, xp)
+        squares = squared_lengths(centred, xp)
+        limit = _bulk_limit(squares, xp) * (1 + 1e-5)  # equal distances stay equal under rounding
+        inside = xp.where(squares <= limit, 1.0, 0.0)
+    return centred / xp.where(limit > 0, xp.sqrt(limit), 1.0)
+
+
+def _bulk_limit(values: Array, xp: Any) -> Array:
+    """What nine tenths of the values reach. The rest may be of strays."""
+    return nth_smallest(values, (length(values, xp) - 1) * 9 // 10 + 1, xp)

@@ -51,7 +51,8 @@ def distance_factors(xyz: Array, others: Array, xp: Any, added: float = 0.0) -> 
     |p - q|^2 = (-2p, |p|^2, 1) . (q, 1, |q|^2).
     """
     left = xp.concatenate([-2 * xyz, dot(xyz, xyz, xp) + added, xp.ones_like(xyz[..., :1])], axis=-1)
-    rows = np.ascontiguousarray(others.swapaxes(-1, -2)) if xp is np else xp.swapaxes(others, 1, 2)
+    rows = xp.swapaxes(others, len(others.shape) - 2, len(others.shape) - 1)
+    rows = np.ascontiguousarray(rows) if xp is np else rows
     squares = xp.sum(rows * rows, axis=-2, keepdims=True)
     return left, xp.concatenate([rows, xp.ones_like(squares), squares], axis=-2)
 

@@ -4,23 +4,26 @@ The choice is made in axes that the points themselves define, so it does not dep
 rotation. A longer choice starts with the shorter one.
 """
 
-import math
-from bisect import bisect
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
-from pointnet_tf.geometry.cleaning import squared_lengths
-from pointnet_tf.geometry.patches import distance_factors
-from pointnet_tf.geometry.transforms import unit_length
+from pointnet_tf.geometry import dynamic
+from pointnet_tf.geometry.cleaning import squared_lengths, weighted_mean
+from pointnet_tf.geometry.dynamic import count_true, length
+from pointnet_tf.geometry.patches import cross, distance_factors, dot, unit
+from pointnet_tf.geometry.transforms import Array
 
 POOL = 8192  # candidates that are ordered by farthest point; any further ones follow in their random order
 _BLOCK = 1 << 17  # rows handled at once, to keep temporary arrays in the cache
 # Grids and CAD models are full of equal distances. Slightly unequal weights settle those ties, which rounding
 # would otherwise settle differently for each unit and offset.
 _TIE_BREAK = 0.01
-_OBLIQUE = np.sqrt([0.5, 0.3, 0.2])  # a direction that no grid or axis of symmetry follows
-_CELLS = 128  # to the root-mean-square radius, in the grid that `_shuffled` hashes
+_OBLIQUE = np.sqrt([0.5, 0.3, 0.2], dtype=np.float32)  # a direction that no grid or axis of symmetry follows
+_SHELLS = 128  # to the root-mean-square radius, in `_shuffled`
+_SLAB = 1024  # points that NumPy updates together
+_AT_ONCE = 128  # points that a round of `_farthest_points` considers
 _CANDIDATES = 4  # for each point that `spread_first` keeps
 
 Columns = Sequence[np.ndarray]  # one [N] array a coordinate
@@ -59,22 +62,24 @@ def _one_from_each_run(total: int, runs: int) -> np.ndarray:
     return np.random.default_rng(0).integers(edges[:-1], edges[1:])
 
 
-def own_coordinates(xyz: np.ndarray) -> np.ndarray:
+def own_coordinates(xyz: Array, xp: Any = np) -> Array:
     """[N, 3] points about their mean, in units of their root-mean-square radius, along axes that rotate with them.
 
     The first axis points to the farthest point, and the second to the point farthest from that line.
     """
-    xyz = xyz - xyz[0]
-    xyz = xyz - xyz.mean(axis=0)
-    rest = xyz = xyz / (np.sqrt(np.vdot(xyz, xyz) / len(xyz)) or 1)
+    xyz = xyz - xyz[:1]
+    xyz = xyz - weighted_mean(xyz, xp.ones_like(xyz[:, 0]), xp)
+    rest = xyz = xyz / xp.maximum(xp.sqrt(xp.mean(squared_lengths(xyz, xp), axis=0)), 1e-30)
     # Equally far points are told apart by the shape's lopsidedness or, if it is symmetric, by the file's own axes.
-    lean, axes = squared_lengths(xyz) @ xyz / len(xyz) + 1e-4 * _OBLIQUE, []
+    lean, axes = weighted_mean(xyz, squared_lengths(xyz, xp) + 1e-30, xp) + 1e-4 * _OBLIQUE, []
     for _ in range(2):
-        squares = squared_lengths(rest)
-        farthest = rest[squares >= squares.max() * (1 - 1e-5)]
-        axes.append(unit_length(farthest[(farthest @ lean).argmax()]) * (squares.max() > 1e-10))  # a line has one axis
-        rest = rest - np.outer(rest @ axes[-1], axes[-1])
-    return xyz @ np.column_stack([*axes, np.cross(*axes)])
+        squares = squared_lengths(rest, xp)
+        top = xp.max(squares, axis=0)
+        farthest = dynamic.where_true(rest, squares >= top * (1 - 1e-5), xp)
+        axis = xp.take(farthest, xp.argmax(dot(farthest, lean, xp), axis=0), axis=0)
+        axes.append(unit(axis, xp) * xp.where(top > 1e-10, 1.0, 0.0))  # a line has one axis
+        rest = rest - dot(rest, axes[-1], xp) * axes[-1]
+    return xp.matmul(xyz, xp.swapaxes(xp.concatenate([*axes, cross(axes[0], axes[1], xp)], axis=0), 0, 1))
 
 
 def area_vectors(corners: np.ndarray) -> np.ndarray:
@@ -104,17 +109,24 @@ def draw_surface(xyz: Columns, triangles: np.ndarray, count: int) -> tuple[np.nd
     return triangles[np.searchsorted(total, which * total[-1], side="right")], weights
 
 
-def even_order(xyz: np.ndarray, count: int, leading: int | None = None) -> np.ndarray:
+def even_order(xyz: Array, count: Array, leading: int | None = None, in_order: bool = True, xp: Any = np) -> Array:
     """`count` indices into [N, 3] points: by farthest point, then in random order, then over again.
 
     Points beyond the `leading` ones, which must be in random order already, come last and change nothing before them.
+    Without `in_order` the same indices come in any order, which is much quicker where all the points are taken.
     """
-    total, xyz = len(xyz), own_coordinates(xyz[:leading])
-    order = np.r_[_shuffled(xyz), len(xyz) : total]
-    pool = order[: min(POOL, len(xyz))]
-    return np.resize(
-        np.concatenate([pool[_farthest_points(xyz[pool], min(count, len(pool)))], order[len(pool) :]]), count
-    )
+    total = length(xyz, xp)
+    needed = count if in_order else count % total
+
+    def ordered() -> Array:
+        own = own_coordinates(xyz[:leading], xp)
+        order = xp.concatenate([_shuffled(own, xp), xp.arange(length(own, xp), total)], axis=0)
+        pool = order[: min(POOL, leading or POOL)]
+        first = _farthest_points(xp.take(own, pool, axis=0), xp.minimum(needed, length(pool, xp)), xp)
+        return xp.concatenate([xp.take(pool, first, axis=0), order[min(POOL, leading or POOL) :]], axis=0)
+
+    order = dynamic.only_if(needed > 0, ordered, xp.arange(0, total), xp)
+    return xp.take(order, xp.arange(0, count) % total, axis=0)
 
 
 def spread_first(clouds: np.ndarray, count: int) -> np.ndarray:
@@ -146,33 +158,53 @@ def _hash(columns: Columns) -> np.ndarray:
     return keys
 
 
-def _shuffled(xyz: np.ndarray) -> np.ndarray:
-    """A random order of points in their own coordinates, from a hash of each one's grid cell and its rank in that cell.
+def _shuffled(xyz: Array, xp: Any) -> Array:
+    """A random order of points in their own coordinates: by where each lies across one of many thin shells.
 
-    Rounding rarely moves a point to another cell, whereas it would change any hash of the coordinates themselves.
+    Rounding hardly moves a point in this order, whereas it would change any hash of the coordinates.
     """
-    cells = _hash(np.floor(xyz.T * _CELLS + _OBLIQUE[:, None]).astype(np.int64).view(np.uint64))  # type: ignore[arg-type]
-    order = np.lexsort([xyz @ _OBLIQUE, cells])
-    cells = cells[order]
-    ranks = np.arange(len(cells)) - np.searchsorted(cells, cells)
-    return order[np.argsort(_hash([cells, ranks.astype(np.uint64)]))]
+    shells = _SHELLS * xp.sqrt(squared_lengths(xyz - 3 * _OBLIQUE, xp))
+    return dynamic.smallest(shells - xp.floor(shells), length(xyz, xp), xp)
 
 
-def _farthest_points(xyz: np.ndarray, count: int) -> np.ndarray:
-    """Starts at the first point, and then always takes the one that is farthest from all those taken."""
-    rows = np.argsort(xyz[:, 0])
-    xyz = xyz[rows]
-    left, right = distance_factors(xyz, xyz, np)
-    right *= 1 + _TIE_BREAK * np.sin(xyz @ (20 * _OBLIQUE) + 1) ** 2
-    along, nearest = xyz[:, 0].tolist(), np.full(len(xyz), np.inf)
-    order, chosen = [], int(rows.argmin())
-    for _ in range(count):
-        order.append(chosen)
-        # No point is farther from those taken than this one was, so only a slab around it can come any closer.
-        reach = math.sqrt(abs(nearest.item(chosen)))
-        slab = slice(bisect(along, along[chosen] - reach), bisect(along, along[chosen] + reach))
-        within = nearest[slab]
-        np.minimum(within, left[chosen] @ right[:, slab], out=within)
-        nearest[chosen] = -np.inf
-        chosen = int(nearest.argmax())
-    return rows[order]
+def _farthest_points(xyz: Array, count: Array, xp: Any) -> Array:
+    """An order whose first `count` points are each the farthest from all before it, starting at the greatest x.
+
+    A round takes many points: each of the farthest few that no farther one is near would be taken sooner or later,
+    at the distance that it has now. So those distances give the order.
+    """
+    total = length(xyz, xp)
+    by_x = dynamic.smallest(-xyz[:, 0], total, xp)
+    xyz = xp.take(xyz, by_x, axis=0)
+    left, right = distance_factors(xyz, xyz, xp)
+    right = right * (1 + _TIE_BREAK * xp.abs(xp.sin(5 * squared_lengths(xyz - 3 * _OBLIQUE * [1, -1, 1], xp))))
+
+    def take(rows: Array, nearest: Array, taken_at: Array) -> tuple[Array, Array]:
+        if xp is not np:
+            taken, distances = xp.marked(rows, total), xp.min(xp.matmul(xp.take(left, rows, axis=0), right), axis=0)
+            return xp.where(taken, -1.0, xp.minimum(nearest, xp.abs(distances))), xp.where(taken, nearest, taken_at)
+        # No point is farther from those taken than these were, so only a slab around each can come any closer.
+        taken_at[rows], reach, rows = nearest[rows], nearest[rows[0]] ** 0.5, np.sort(rows)
+        own, edges = left[rows], np.r_[0:total:_SLAB, total]
+        firsts = np.searchsorted(-xyz[rows, 0], -xyz[edges[:-1], 0] - reach).tolist()
+        lasts = np.searchsorted(-xyz[rows, 0], -xyz[edges[1:] - 1, 0] + reach, "right").tolist()
+        for start, first, last in zip(range(0, total, _SLAB), firsts, lasts, strict=True):
+            if first < last:
+                within = nearest[start : start + _SLAB]
+                np.minimum(within, np.abs((own[first:last] @ right[:, start : start + _SLAB]).min(axis=0)), out=within)
+        nearest[rows] = -1
+        return nearest, taken_at
+
+    def one_round(nearest: Array, taken_at: Array) -> tuple[Array, Array]:
+        rows = dynamic.smallest(-nearest, xp.minimum(total, _AT_ONCE), xp)
+        gaps, ranks = xp.take(nearest, rows, axis=0), xp.arange(0, length(rows, xp))
+        near = xp.matmul(xp.take(left, rows, axis=0), xp.take(right, rows, axis=1)) < gaps * (1 + _TIE_BREAK)
+        alone = count_true(near & (ranks < xp.expand_dims(ranks, 1)), xp) < 1
+        return take(dynamic.where_true(rows, alone & (gaps >= 0), xp), nearest, taken_at)
+
+    def too_few(nearest: Array, taken_at: Array) -> Array:
+        return count_true(taken_at >= xp.max(nearest, axis=0), xp) < count
+
+    ones = xp.ones_like(xyz[:, 0])
+    start = take(xp.arange(0, 1), 1e30 * ones, -2 * ones)
+    return xp.take(by_x, dynamic.smallest(-dynamic.loop(too_few, one_round, start, xp)[1], total, xp), axis=0)

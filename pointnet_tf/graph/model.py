@@ -1,6 +1,7 @@
 """A model as every command passes it around: its stored graph, and what it expects of its input."""
 
 import dataclasses
+import functools
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -37,6 +38,11 @@ class StoredModel:
     def weights(self) -> dict[str, list[np.ndarray]]:
         """By each layer's path, such as `transform_net1/tconv1`."""
         return {"/".join(node.path): node.weights for node in self.graph.nodes if node.weights}
+
+    @functools.cached_property
+    def depends_on_order(self) -> bool:
+        """Whether the order of a cloud's points may change the answer."""
+        return self.spec.labels_points or not self.network.depends_on_maxima_alone
 
     @property
     def input_shape(self) -> tuple[None, int | None, int]:

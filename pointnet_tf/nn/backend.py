@@ -35,6 +35,15 @@ def clouds_at_once(batch: Array) -> Array:
     return batch if on_gpu() else 1
 
 
+def add_to_rows(table: Array, rows: Array, values: Array) -> Array:
+    """[M, C], [K, 1], [K, C] -> [M, C]. Keras 3.13's `scatter_update` cannot add."""
+    if is_tensorflow():
+        import tensorflow as tf
+
+        return tf.tensor_scatter_nd_add(table, rows, values)
+    return table.at[rows[:, 0]].add(values)
+
+
 def jit(function: Callable, donated: Sequence[int] = ()) -> Callable:
     """Compiles a function of tensors with XLA, once for each shape and `count`. JAX reuses `donated` arguments."""
     if is_tensorflow():

@@ -79,7 +79,7 @@ def max_and_moments(points: Array, kernel: Array, approximate: bool = False) -> 
             def add_clouds(index: Array, sums: tuple[Array, Array]) -> tuple[Array, Array]:
                 at, weights = (ops.reshape(part, (-1, group, part.shape[1], 1))[index] for part in (places, d_top))
                 return (
-                    ops.scatter_update(sums[0], rows(at), rows(weights * columns), reduction="add"),
+                    backend.add_to_rows(sums[0], rows(at), rows(weights * columns)),
                     sums[1] + ops.sum(weights * ops.take(flat, at[..., 0], axis=0), axis=0),
                 )
 

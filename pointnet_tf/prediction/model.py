@@ -39,7 +39,7 @@ class Model:
 
     def read_sample(self, source: Source, channels: Columns = None) -> Sample:
         """The points that the model takes from a source, as they are stored there."""
-        return self._sample(self._scan(source, channels)[0])
+        return self._sample(self._scan(source, channels)[0], in_order=True)
 
     def load_cloud(
         self, source: Source, up_axis: str | None = None, channels: Columns = None, category: str | None = None
@@ -96,7 +96,7 @@ class Model:
             try:
                 with naming(source):
                     scan, layout = self._scan(source, channels)
-                    sample = self._sample(scan)
+                    sample = self._sample(scan, in_order=self.stored.depends_on_order)
                     cloud = self._cloud(sample, up_axis, category)
                     if not self.spec.labels_points:
                         return task_of(self.spec).prediction(self.stored.network(cloud[None]), top_k)
@@ -138,10 +138,10 @@ class Model:
             scan = dataclasses.replace(scan, channels=own | named.channels, hint=named.hint or _NAME_THEM)
         return dataclasses.replace(scan, noise=None), layout  # the labels that it has must not matter, even as noise
 
-    def _sample(self, scan: Scan) -> Sample:
+    def _sample(self, scan: Scan, in_order: bool) -> Sample:
         if self.spec.task == "scenes":
             return whole_sample(scan, self.spec.channels)
-        return draw_sample(scan, self.spec.num_point, self.spec.channels)
+        return draw_sample(scan, self.spec.num_point, self.spec.channels, in_order=in_order)
 
     def _cloud(self, sample: Sample, up_axis: str | None, category: str | None) -> np.ndarray:
         cloud = sample.to_cloud(self.spec, up_axis)

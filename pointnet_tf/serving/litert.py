@@ -18,7 +18,6 @@ from pointnet_tf.graph.model import StoredModel
 from pointnet_tf.nn.runtime import KerasRuntime
 from pointnet_tf.serving import saved_model
 from pointnet_tf.serving.quantize import Quantized
-from pointnet_tf.tasks import task_of
 
 
 class _WithoutLoops:
@@ -52,12 +51,10 @@ class _LiteRuntime(KerasRuntime):
         return tf.reduce_max(products, axis=(1, 2)) * layer.output_scale + layer.output_low
 
 
-def write(model: StoredModel, path: Path, quantized: Quantized) -> None:
-    runtime, task = _LiteRuntime(quantized), task_of(model.spec)
+def write(model: StoredModel, path: Path, quantized: Quantized, minimal: bool = False) -> None:
+    runtime = _LiteRuntime(quantized)
     with tempfile.TemporaryDirectory() as folder, contextlib.redirect_stdout(io.StringIO()):
-        saved_model.save_serving(
-            model, lambda points: task.heads(model.network(points, runtime), saved_model.HEADS), folder
-        )
+        saved_model.save(model, {"serving_default": lambda clouds: model.network(clouds, runtime)}, folder, minimal)
         converter = tf.lite.TFLiteConverter.from_saved_model(folder)
         if quantized:
             converter.optimizations = [tf.lite.Optimize.DEFAULT]

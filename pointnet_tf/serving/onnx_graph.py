@@ -11,7 +11,7 @@ from onnx import helper, numpy_helper
 
 _numbers = itertools.count()
 _OPERATORS = {  # by NumPy's name
-    **{name: name.title() for name in ("sqrt", "log", "exp", "tanh", "abs", "sign", "floor")},
+    **{name: name.title() for name in ("sqrt", "log", "exp", "tanh", "abs", "sign", "floor", "sin", "equal")},
     **{"matmul": "MatMul", "maximum": "Max", "minimum": "Min", "power": "Pow"},
 }
 
@@ -36,7 +36,11 @@ class Value:
     __add__, __radd__ = _binary("Add", np.add), _binary("Add", np.add, True)
     __sub__, __rsub__ = _binary("Sub", np.subtract), _binary("Sub", np.subtract, True)
     __mul__, __rmul__ = _binary("Mul", np.multiply), _binary("Mul", np.multiply, True)
-    __ge__ = _binary("GreaterOrEqual", np.greater_equal)
+    __ge__, __gt__ = _binary("GreaterOrEqual", np.greater_equal), _binary("Greater", np.greater)
+    __le__, __lt__ = _binary("LessOrEqual", np.less_equal), _binary("Less", np.less)
+    __and__, __or__ = _binary("And", np.logical_and), _binary("Or", np.logical_or)
+    __xor__, __mod__ = _binary("Xor", np.logical_xor), _binary("Mod", np.mod)
+    __floordiv__, __rfloordiv__ = _binary("Div", np.floor_divide), _binary("Div", np.floor_divide, True)
     __truediv__, __rtruediv__ = _binary("Div", np.divide), _binary("Div", np.divide, True)
 
     @property
@@ -44,7 +48,10 @@ class Value:
         return self.example.shape
 
     def __neg__(self) -> "Value":
-        return self * -1.0
+        return self.graph.apply("Neg", np.negative, self)
+
+    def __invert__(self) -> "Value":
+        return self.graph.apply("Not", np.logical_not, self)
 
     def __getitem__(self, key: Any) -> "Value":
         """Slices, integers, None and an ellipsis."""
@@ -92,8 +99,10 @@ class Graph:
         return output
 
     def apply(self, operator: str, function: Callable, *inputs: Any) -> Value:
-        """A node of float inputs, which `function` is NumPy's name for."""
-        inputs = tuple(given if isinstance(given, Value) else np.float32(given) for given in inputs)
+        """A node that `function` is NumPy's name for. Constants take the type of the last tensor of numbers."""
+        types = [given.example.dtype for given in inputs if isinstance(given, Value) and given.example.dtype != bool]
+        dtype = types[-1] if types else np.float32
+        inputs = tuple(given if isinstance(given, Value) else np.asarray(given, dtype) for given in inputs)
         with np.errstate(all="ignore"):
             return self.node(operator, inputs, function(*(getattr(given, "example", given) for given in inputs)))
 
@@ -131,7 +140,8 @@ class Graph:
         return reduce
 
     def ones_like(self, value: Value) -> Value:
-        return self.node("Expand", [1.0, self.node("Shape", [value], value.shape)], np.ones_like(value.example))
+        one = np.ones((), value.example.dtype)
+        return self.node("Expand", [one, self.node("Shape", [value], value.shape)], np.ones_like(value.example))
 
     def concatenate(self, values: Sequence[Any], axis: int) -> Value:
         return self.node(
@@ -148,16 +158,30 @@ class Graph:
         sizes = self.concatenate([size if isinstance(size, Value) else [size] for size in shape], 0)
         return self.node("Reshape", [value, sizes], value.example.reshape(sizes.example))
 
+    def where(self, condition: Value, chosen: Any, otherwise: Any) -> Value:
+        return self.apply("Where", np.where, condition, chosen, otherwise)
+
     def take(self, value: Value, indices: Value, axis: int) -> Value:
         return self.node("Gather", [value, indices], value.example.take(indices.example, axis), axis=axis)
 
     def cumsum(self, value: Value, axis: int) -> Value:
         return self.node("CumSum", [value, axis], value.example.cumsum(axis, value.example.dtype))
 
-    def argsort(self, value: Value, axis: int) -> Value:
-        order = self.node("TopK", [value, self.shape(value)[axis]], value.example.argsort(axis), axis=axis, largest=0)
-        self._nodes[-1].output.insert(0, f"{order.name}_sorted")
-        return order
+    def smallest(self, value: Value, count: Any) -> tuple[Value, Value]:
+        """Along the last axis: their values in rising order, and their places."""
+        places = value.example.argsort()[..., : int(getattr(count, "example", count))]
+        count = self.reshape(count, [1]) if isinstance(count, Value) else [count]
+        found = self.node("TopK", [value, count], np.take_along_axis(value.example, places, -1), largest=0)
+        return found, self.another_output(places)
+
+    def argsort(self, value: Value, axis: int, stable: bool = True) -> Value:
+        """Of a vector."""
+        return self.smallest(value, self.squeeze(self.shape(value)[axis], 0))[1]
+
+    def another_output(self, example: Any) -> Value:
+        """Of the last node."""
+        self._nodes[-1].output.append(name := f"v{next(_numbers)}")
+        return Value(self, name, np.asarray(example))
 
     def segment_sum(self, value: Value, numbers: Value, count: Value) -> Value:
         return self._scatter(value, numbers, 0.0, "add", np.add)
@@ -205,6 +229,9 @@ class Graph:
 
     def argmax(self, value: Value, axis: int) -> Value:
         return self.node("ArgMax", [value], value.example.argmax(axis), axis=axis, keepdims=0)
+
+    def argmin(self, value: Value, axis: int) -> Value:
+        return self.node("ArgMin", [value], value.example.argmin(axis), axis=axis, keepdims=0)
 
     def cast(self, value: Value, dtype: str) -> Value:
         return self.node(

@@ -1,0 +1,107 @@
+"""Cleans and samples a batch inside an export, as `predict` does a file. A quick test lets clean clouds pass."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pointnet_tf.geometry import Array, cleaning, dynamic, sampling
+from pointnet_tf.geometry.cleaning import BEFORE_REPEATS, EXAMINED, NEIGHBOURS, squared_lengths
+from pointnet_tf.geometry.dynamic import count_true, evenly, length, where_true
+from pointnet_tf.geometry.patches import distance_factors
+from pointnet_tf.geometry.spec import ModelSpec
+
+_LANDMARKS, _LONELIEST = 32, 16  # points of a cloud whose neighbours the quick test counts
+
+
+class Cleaned(NamedTuple):
+    clouds: Array  # [B, M, C]; M is at most `num_point`, but for scenes
+    places: Array  # [B, N]: for a model that labels points, the row that answers for each raw point
+    is_empty: Array  # [B] booleans: a cloud with no usable point
+
+
+def clean(clouds: Array, spec: ModelSpec, xp: Any = np) -> Cleaned:
+    """Of [B, N, C] clouds. Time and memory are in proportion to N, and no cloud affects another."""
+    usable = xp.matmul(xp.abs(clouds), np.ones((spec.input_width, 1), np.float32)) < cleaning.LARGEST_COORDINATE
+    clouds, usable = xp.where(usable, clouds, 0.0), xp.squeeze(usable, 2)
+    usual = clouds if spec.task == "scenes" else clouds[:, : spec.num_point]
+    size, found = length(usual, xp, 1), count_true(usable, xp)
+    numbers, everywhere = xp.arange(0, length(clouds, xp)), xp.arange(0, length(clouds, xp, 1))
+    raw = found > 0
+    if spec.task != "scenes":
+        raw = raw & ((found < size) | (length(clouds, xp, 1) > size) | _may_be_raw(usual[..., :3], xp))
+
+    def clean_next(waiting: Array, result: Array, places: Array) -> tuple[Array, Array, Array]:
+        cloud, is_usable = (xp.take(values, waiting[0], axis=0) for values in (clouds, usable))
+        rows, own_places = (_of_scene if spec.task == "scenes" else _of_object)(cloud[:, :3], is_usable, size, xp)
+        here = xp.expand_dims(xp.equal(numbers, waiting[0]), 1)
+        result = xp.where(xp.expand_dims(here, 1), xp.take(cloud, rows, axis=0), result)
+        return waiting[1:], result, xp.where(here, own_places(), places) if spec.labels_points else places
+
+    start = (xp.flatnonzero(raw), usual, xp.minimum(xp.expand_dims(numbers, 1), 0) + everywhere)
+    _, result, places = dynamic.loop(lambda waiting, *_: length(waiting, xp) > 0, clean_next, start, xp)
+    return Cleaned(result, places, found < 1)
+
+
+def _may_be_raw(xyz: Array, xp: Any) -> Array:
+    """[B, N, 3] -> [B] booleans: whether a few likely points of each cloud are stray, far out or often repeated."""
+    first = xyz[:, :1]
+    middle = xp.mean(xp.swapaxes(xyz - first, 1, 2), axis=2, keepdims=True)
+    xyz = xyz - first - xp.swapaxes(middle, 1, 2)
+    count, distances = length(xyz, xp, 1), xp.sqrt(squared_lengths(xyz, xp))
+    radius = 1.25 * xp.mean(distances, axis=1, keepdims=True) + 1e-30  # a little under that of `cleaning.strays`
+    scale = xp.expand_dims(1 / radius, 1)
+    left, right = distance_factors(xyz * scale, xyz * scale, xp)
+
+    def neighbours(squares: Array, limit: Array) -> Array:
+        return xp.sum(xp.where(squares < limit, 1.0, 0.0), axis=2)
+
+    of_landmarks = xp.matmul(xp.take(left, evenly(xp.arange(0, count), _LANDMARKS, xp), axis=1), right)
+    loneliest = dynamic.smallest(-xp.min(of_landmarks, axis=1), xp.minimum(count, _LONELIEST), xp)
+    of_loneliest = xp.matmul(dynamic.take_rows(left, loneliest, xp), right)
+    reach = xp.maximum(36 / dynamic.cast(count, "float32", xp), cleaning.REACH**2)  # squared; more in a sparse cloud
+    fewest = xp.minimum(*(xp.min(neighbours(some, reach), axis=1) for some in (of_landmarks, of_loneliest)))
+    copies = xp.max(neighbours(of_landmarks, 2e-6), axis=1)
+    is_far = xp.max(distances / radius, axis=1) > 1.1 * cleaning.FAR
+    return (fewest <= NEIGHBOURS) | (copies > NEIGHBOURS + 1) | is_far
+
+
+def _of_object(xyz: Array, usable: Array, size: Array, xp: Any) -> tuple[Array, Any]:
+    """The [size] rows that stand for [N, 3] points, and a function that gives the nearest of them to each point."""
+    drawn = rows = evenly(xp.flatnonzero(usable), BEFORE_REPEATS, xp)
+
+    def at(rows: Array) -> Array:
+        return xp.take(xyz, rows, axis=0)
+
+    for axis in range(3):  # a stable sort puts repeats side by side
+        rows = xp.take(rows, xp.argsort(at(rows)[:, axis], axis=0, stable=True), axis=0)
+    differs = count_true(xp.equal(at(rows)[1:], at(rows)[:-1]), xp) < 3
+    kept = dynamic.marked(xp.concatenate([rows[:1], where_true(rows[1:], differs, xp)], axis=0), length(xyz, xp), xp)
+    is_zero = _is_zero(xyz, xp)
+    counts = [count_true(xp.take(mask, drawn, axis=0), xp) for mask in (is_zero, ~is_zero, kept & ~is_zero)]
+    zeros, others, distinct = (dynamic.cast(count, "float32", xp) for count in counts)
+    kept = kept & ~(is_zero & cleaning.zeros_are_empty_pixels(zeros, others, distinct, xp) & (others > 0))
+    rows = evenly(xp.flatnonzero(kept), EXAMINED, xp)
+    rows = where_true(rows, ~cleaning.strays(at(rows), xp), xp)
+    rows = xp.take(rows, sampling.even_order(at(rows), size, in_order=False, xp=xp), axis=0)
+
+    def nearest() -> Array:
+        points, others = xyz - at(rows[:1]), at(rows) - at(rows[:1])
+        places = cleaning.of_distances(lambda squares: xp.argmin(squares, axis=1), points, others, xp)
+        return places if xp is np else xp.cast(places, xp.integer)
+
+    return rows, nearest
+
+
+def _of_scene(xyz: Array, usable: Array, size: Array, xp: Any) -> tuple[Array, Any]:
+    """As `_of_object`, but a scene keeps every point that lies near it. Any other takes its predecessor's answer."""
+    zeros = count_true(is_zero := usable & _is_zero(xyz, xp), xp)
+    usable = usable & ~(is_zero & (zeros > NEIGHBOURS) & (zeros < count_true(usable, xp)))
+    low, high = cleaning.scene_bounds(xp.swapaxes(evenly(where_true(xyz, usable, xp), EXAMINED, xp), 0, 1), xp)
+    kept = usable & (count_true((xyz < low) | (xyz > high), xp) < 1)
+    rows = xp.flatnonzero(kept)
+    filled = xp.take(rows, xp.arange(0, size) % length(rows, xp), axis=0)
+    return filled, lambda: xp.maximum(xp.cumsum(count_true(xp.expand_dims(kept, 1), xp), axis=0) - 1, 0)
+
+
+def _is_zero(xyz: Array, xp: Any) -> Array:
+    return xp.max(xp.abs(xyz), axis=1) <= 0

@@ -1,0 +1,44 @@
+"""What `geometry.dynamic` needs of a namespace, as ONNX nodes."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from pointnet_tf.serving.onnx_graph import Graph, Value
+
+
+class DynamicGraph(Graph):
+    integer = "int64"
+
+    def length(self, value: Value, axis: int) -> Value:
+        return self.node("Gather", [self.node("Shape", [value], value.shape), axis], value.shape[axis])
+
+    def arange(self, *bounds: Any) -> Value:
+        return self.node("Range", [*bounds, 1][:3], np.arange(*(getattr(one, "example", one) for one in bounds)))
+
+    def flatnonzero(self, mask: Value) -> Value:
+        return self.reshape(self.node("NonZero", [mask], mask.example.nonzero()), [-1])
+
+    def marked(self, rows: Value, count: Value) -> Value:
+        zeros = self.node("Expand", [0, self.reshape(count, [1])], np.zeros(count.example, int))
+        example = np.isin(np.arange(count.example), rows.example).astype(int)
+        return self.node("ScatterElements", [zeros, rows, self.ones_like(rows)], example) > 0
+
+    def take_rows(self, batch: Value, rows: Value) -> Value:
+        example = np.zeros((*rows.shape, batch.shape[2]), batch.example.dtype)
+        return self.node("GatherND", [batch, self.expand_dims(rows, 2)], example, batch_dims=1)
+
+    def loop(self, condition: Callable, step: Callable, state: Sequence[Any]) -> list[Value]:
+        """The body is recorded by this graph too, so that it can use any tensor from before the loop."""
+        state = [one if isinstance(one, Value) else self.node("Identity", [one], one) for one in state]
+        first = condition(*state)
+        outside = self.inputs, self._nodes, self._constants
+        self.inputs, self._nodes, self._constants = [], [], []
+        _, _, *before = map(self.input, [np.array(0), np.array(True), *(one.example for one in state)])
+        after = step(*before)
+        results = [condition(*after), *after]
+        body = self.finish({f"{one.name}_after": result for one, result in zip(self.inputs[1:], results, strict=True)})
+        self.inputs, self._nodes, self._constants = outside
+        last = self.node("Loop", [2**62, first, *state], after[0].example, body=body)
+        return [last, *(self.another_output(one.example) for one in after[1:])]
