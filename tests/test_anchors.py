@@ -8,13 +8,12 @@ from pointnet_tf import geometry
 from pointnet_tf.geometry import anchors
 from pointnet_tf.geometry.spec import ModelSpec
 
-RNG = np.random.default_rng(0)
 SPEC = ModelSpec(("a", "b"), model="pointnet_local")
 
 
 def box(count, sides=(3, 2, 1)):
     """[1, count, 3] on its surface."""
-    xyz = RNG.uniform(-1, 1, (count, 3))
+    xyz = np.random.default_rng(0).uniform(-1, 1, (count, 3))
     return (xyz / np.abs(xyz).max(axis=1, keepdims=True) * sides)[None].astype("f")
 
 
@@ -31,7 +30,9 @@ def test_neither_order_nor_repeating_the_points_matters(count):
     cloud = box(count)
     found = SPEC.features(cloud)
     assert found.shape == (1, 128, len(SPEC.feature_names)) and np.isfinite(found).all()
-    np.testing.assert_allclose(SPEC.features(RNG.permutation(np.tile(cloud, (1, 3, 1)), axis=1)), found, atol=0.02)
+    np.testing.assert_allclose(
+        SPEC.features(np.random.default_rng(0).permutation(np.tile(cloud, (1, 3, 1)), axis=1)), found, atol=4e-3
+    )
 
 
 @pytest.mark.parametrize("degrees", [0, 10, 40, -30])

@@ -59,7 +59,7 @@ def test_arrays_go_to_an_export_and_no_global_state_changes():
     settings = {"recipe": "fast", "max_epoch": 8, "batch_size": 8, "num_point": 24, "learning_rate": 0.02, "seed": 5}
     data = {"train": blobs(40, 0), "test": test}
     model = pn.train(
-        data, "log", model=as_the_original_writes_it, precision="mixed_bfloat16", early_points=8, **settings
+        data, "log", model=as_the_original_writes_it, precision="mixed_float16", early_points=8, **settings
     )
     scores, last = pn.evaluate("log", test), read_metrics(model.stored.path.parent)[-1]
     assert "int8" not in pn.export("log", "model.onnx")

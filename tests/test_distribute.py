@@ -247,6 +247,7 @@ def test_a_bad_tf_config_is_named(config, words):
 def test_gpu_picks_among_the_visible_devices(monkeypatch, tmp_path, visible, flags, chosen):
     monkeypatch.setattr(os, "environ", {} if visible is None else {"CUDA_VISIBLE_DEVICES": visible})
     monkeypatch.setattr(distributed, "join", lambda _: Strategy())
+    monkeypatch.setattr("pointnet_tf.nn.backend.gpus", lambda: [("a GPU", 8)] * 2)
     seen = []
 
     def note_and_stop(*_):

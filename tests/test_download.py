@@ -42,11 +42,24 @@ SHA256 = hashlib.sha256(ZIP).hexdigest()
 class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         self.server.requests.append(self.path)
+        if self.path == "/flaky":
+            return self.send_a_piece(int(self.headers.get("Range", "bytes=0-")[6:-1]))
         self.send_response({"/moved": 302, "/gone": 404}.get(self.path, 200))
         self.send_header("Location", "/whole")
         self.send_header("Content-Length", str(0 if self.path == "/moved" else len(ZIP)))
         self.end_headers()
         self.wfile.write({"/whole": ZIP, "/cut": ZIP[:999], "/altered": ZIP[:-1] + b"x"}.get(self.path, b""))
+
+    def send_a_piece(self, start):
+        """Breaks off after 1,000 bytes, and is down when its `pieces` are spent."""
+        self.server.pieces -= 1
+        if self.server.pieces < 0:
+            return self.send_error(503)
+        self.send_response(206 if start else 200)
+        self.send_header("Accept-Ranges", "bytes")
+        self.send_header("Content-Length", str(len(ZIP) - start))
+        self.end_headers()
+        self.wfile.write(ZIP[start : start + 1000])
 
     def log_message(self, *arguments):
         """Keeps the server out of the captured output."""
@@ -59,6 +72,7 @@ def server(tmp_path, monkeypatch):
     with HTTPServer(("127.0.0.1", 0), Handler) as server:
         server.requests, server.url = [], f"http://127.0.0.1:{server.server_port}"
         monkeypatch.setattr(download, "URL", f"{server.url}/moved")
+        monkeypatch.setattr(download, "_PAUSE_SECONDS", 0)
         monkeypatch.setattr(download, "SHA256", SHA256)
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         yield server
@@ -87,6 +101,13 @@ def test_failed_downloads_leave_nothing(server, capsys, path, message):
     assert prepare("modelnet40", "--url", f"{server.url}/{path}") == 1
     assert message in capsys.readouterr().err
     assert not list(Path("shards").iterdir())
+
+
+def test_a_download_goes_on_from_where_it_stopped_even_in_the_next_run(server, capsys):
+    server.pieces = 3
+    assert prepare("modelnet40", "--url", f"{server.url}/flaky") == 1 and "resumes it" in capsys.readouterr().err
+    server.pieces = -(-len(ZIP) // 1000) - 3
+    assert prepare("modelnet40", "--url", f"{server.url}/flaky") == 0 and not list(Path("shards").glob(".*"))
 
 
 @pytest.mark.parametrize("words", [["modelnet40", "a.zip"], ["a.zip"]])

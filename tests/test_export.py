@@ -6,6 +6,7 @@ from conftest import randomized
 
 from pointnet_tf import PointNetError, get_model, tf_util
 from pointnet_tf.cli import main
+from pointnet_tf.graph.exported import RUNTIMES
 from pointnet_tf.prediction.loading import from_keras, read_model
 from pointnet_tf.serving.checked import export
 
@@ -66,7 +67,7 @@ def test_a_wrong_rule_is_caught_by_the_keras_model(run, tmp_path, monkeypatch):
 
 
 def test_an_export_that_disagrees_with_its_source_is_not_written(run, tmp_path, monkeypatch):
-    monkeypatch.setattr("pointnet_tf.serving.onnx_model.runner", lambda _: lambda clouds: np.zeros((len(clouds), 3)))
+    monkeypatch.setitem(RUNTIMES, "onnx", lambda _: (lambda clouds: {"logits": np.zeros((len(clouds), 3))}, {}))
     (tmp_path / "model.onnx").write_text("earlier")
     with pytest.raises(PointNetError, match="was not written"):
         export(read_model(run), "onnx", tmp_path / "model.onnx")

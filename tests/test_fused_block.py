@@ -6,6 +6,7 @@ import pytest
 import tensorflow as tf
 
 from pointnet_tf import tf_util
+from pointnet_tf.nn import backend, kernels
 from utils.stock_pointnet import block
 
 INPUTS = {
@@ -84,3 +85,50 @@ def test_in_inference_one_cloud_cannot_affect_another():
     alone = model(points[:1])
     points[1] = np.nan
     np.testing.assert_array_equal(model(points)[:1], alone)
+
+
+def wide_layer(points, kernel, approximate):
+    """Its three outputs, and the gradients of a function of them."""
+
+    @tf.function(jit_compile=True)
+    def run(points, kernel):
+        with tf.GradientTape() as tape:
+            tape.watch([points, kernel])
+            outputs = kernels.max_and_moments(points, kernel, approximate)
+            loss = sum(tf.reduce_sum(tf.sin(one)) for one in outputs)
+        return *outputs, *tape.gradient(loss, [points, kernel])
+
+    return [np.array(one) for one in run(points, kernel)]
+
+
+def features(count):
+    """As a network's are: a smooth function of a point's three coordinates."""
+    rng = np.random.default_rng(0)
+    points = np.maximum(rng.uniform(-1, 1, (3, count, 3)) @ rng.normal(size=(3, 128)) + rng.normal(size=128), 0)
+    return points.astype("f"), rng.normal(0, 0.1, (128, 200)).astype("f")
+
+
+def test_the_tile_of_a_gpu_gives_the_same(monkeypatch):
+    expected = wide_layer(*features(1100), False)
+    monkeypatch.setattr(backend, "gpus", lambda: [("a GPU", 8)])
+    for found, wanted in zip(wide_layer(*features(1100), False), expected, strict=True):
+        np.testing.assert_allclose(found, wanted, atol=1e-4)
+
+
+@pytest.mark.parametrize("gpus", [[], [("a GPU", 8)]])
+def test_proposed_winners_have_exact_values_and_gradients_and_fall_little_short(monkeypatch, gpus):
+    monkeypatch.setattr(backend, "gpus", lambda: gpus)
+    points, kernel = features(512)
+    top, *found = wide_layer(points, kernel, True)
+    products = points @ kernel
+    winners, shortfall = np.abs(products - top[:, None]).argmin(axis=1), products.max(axis=1) - top
+    assert 0 < shortfall.mean() < 0.03 * products.std(axis=1).mean()
+    with tf.GradientTape() as tape:
+        tape.watch(inputs := [tf.constant(points), tf.constant(kernel)])
+        sample = tf.reshape(inputs[0], (-1, 128))[::4]
+        mean = tf.reduce_mean(sample, axis=0, keepdims=True)
+        chosen = tf.einsum("buc,cu->bu", tf.gather(inputs[0], winners, batch_dims=1), inputs[1])
+        outputs = chosen, mean, tf.transpose(sample - mean) @ (sample - mean) / len(sample)
+        loss = sum(tf.reduce_sum(tf.sin(one)) for one in outputs)
+    for mine, theirs in zip([top, *found], [*outputs, *tape.gradient(loss, inputs)], strict=True):
+        assert np.isclose(mine, theirs, atol=1e-4).mean() > 0.995  # but for ties

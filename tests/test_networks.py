@@ -19,8 +19,6 @@ from pointnet_tf.serving import checked
 from pointnet_tf.tasks import task_of
 from pointnet_tf.training.transfer import transfer
 
-RNG = np.random.default_rng(0)
-
 
 def assert_close(found, expected, tolerance=1e-4):
     np.testing.assert_allclose(found, expected, atol=tolerance * np.abs(expected).max())
@@ -28,13 +26,14 @@ def assert_close(found, expected, tolerance=1e-4):
 
 def rounding_of(model):
     """Local features are differences of float32 sums, which each runtime adds up in its own order."""
-    return 2e-3 if model.spec.rotation_invariant or model.spec.is_local else 1e-4
+    return 3e-4 if model.spec.rotation_invariant or model.spec.is_local else 1e-4
 
 
 def clouds(model, count=None):
     _, fixed, width = model.input_shape
-    points = RNG.random((5, fixed or count, width), np.float32)
-    points[..., :3] *= RNG.uniform(0.5, 3, (5, 1, 3))
+    rng = np.random.default_rng(0)
+    points = rng.random((5, fixed or count, width), np.float32)
+    points[..., :3] *= rng.uniform(0.5, 3, (5, 1, 3))
     return points
 
 
@@ -80,7 +79,7 @@ def test_predict_and_evaluate_give_the_logits_of_keras(saved):
 
 @pytest.mark.parametrize("name", ["served", "model.onnx", "model.tflite"])
 def test_an_export_gives_the_logits_of_keras_at_any_size(saved, name, tmp_path, monkeypatch):
-    (model, loaded), points = saved, clouds(saved[0], 51)
+    (model, loaded), points = saved, clouds(saved[0], 33)
     monkeypatch.setattr(checked, "_random_batches", lambda _: [clouds(model, 40)[:1]])  # one size fewer to compile
     monkeypatch.setattr(checked, "to_keras", lambda _: model)
     pn.export(loaded, tmp_path / name)
@@ -118,7 +117,7 @@ def plain(pool, last=None):
     ids=["class", "option", "mask"],
 )
 def test_a_layer_without_a_rule_runs_in_keras_and_is_refused_by_name_elsewhere(pool, tmp_path):
-    (model, feature), points = plain(pool), RNG.normal(size=(2, 45, 3)).astype(np.float32)
+    (model, feature), points = plain(pool), np.random.default_rng(0).normal(size=(2, 45, 3)).astype(np.float32)
     model.save(tmp_path / "model.keras")
     loaded = pn.load(tmp_path / "model.keras")
     result, cloud = loaded.predict(points[0]), loaded.load_cloud(points[0])[None]
@@ -136,7 +135,10 @@ def test_a_layer_without_a_rule_runs_in_keras_and_is_refused_by_name_elsewhere(p
     "last", [lambda: layers.Dense(3, "softmax"), lambda: keras.Sequential([layers.Dense(3), layers.Softmax()])]
 )
 def test_a_final_softmax_is_not_applied_twice(last, tmp_path):
-    (model, _), points = plain(layers.GlobalMaxPooling1D(), last()), RNG.normal(size=(1, 45, 3)).astype(np.float32)
+    (model, _), points = (
+        plain(layers.GlobalMaxPooling1D(), last()),
+        np.random.default_rng(0).normal(size=(1, 45, 3)).astype(np.float32),
+    )
     model.save(tmp_path / "model.keras")
     loaded = pn.load(tmp_path / "model.keras")
     assert loaded.predict(points[0]).probability == pytest.approx(
@@ -167,7 +169,7 @@ def test_the_commands_take_a_plain_model_with_more_channels(tmp_path, capsys):
         [keras.Input((None, 6)), layers.Dense(8), layers.GlobalAveragePooling1D(), layers.Dense(2)]
     )
     model.save(tmp_path / "model.keras")
-    np.save(tmp_path / "cloud.npy", RNG.random((50, 6)))
+    np.save(tmp_path / "cloud.npy", np.random.default_rng(0).random((50, 6)))
     words = [str(tmp_path / "cloud.npy"), f"--model_path={tmp_path / 'model.keras'}"]
     assert main(["predict", *words]) == 1 and "--channels" in capsys.readouterr().err
     assert main(["predict", *words, "--channels=xyz,rgb", "--json"]) == 0
@@ -194,7 +196,7 @@ def test_a_dictionary_of_one_output_and_a_squeeze_of_every_axis(tmp_path):
     pooled = ops.squeeze(layers.MaxPooling1D(20)(layers.Dense(4)(points := keras.Input((20, 3)))))
     (model := keras.Model(points, {"logits": layers.Dense(3)(pooled)})).save(tmp_path / "model.keras")
     pn.export(tmp_path / "model.keras", tmp_path / "model.onnx")
-    points = RNG.random((2, 20, 3), np.float32)
+    points = np.random.default_rng(0).random((2, 20, 3), np.float32)
     assert_close(serve(tmp_path / "model.onnx", points)["logits"], model(points)["logits"])
 
 

@@ -1,6 +1,7 @@
 """Times the product beside its peers, and writes the tables of docs/speed.md.
 
     python -m utils.benchmark [training] [sizes] [growth] [inference] [segmentation]
+    KERAS_BACKEND=jax python -m utils.benchmark gpu
 
 It needs the extras `export` and `benchmark`, Linux, 16 GB of memory and an idle machine. Each contender lives in its
 own process, and they alternate, so that a slow moment of the machine falls on all of them.
@@ -56,13 +57,17 @@ class Timing:
 
     def __str__(self) -> str:
         low, middle, high = (
-            f"{value:,.{int(value < 100)}f}" for value in 1e3 * np.percentile(self.seconds, [25, 50, 75])
+            f"{value:,.{int(value < 100) + int(value < 10)}f}"
+            for value in 1e3 * np.percentile(self.seconds, [25, 50, 75])
         )
         return f"{middle} ({low}-{high})"
 
 
 def _serve(name: str, folder: Path, pipe: Connection) -> None:
-    """Answers each (size, repeats) with a call's median seconds, the peak memory, and the calls' part of that."""
+    """Answers each (size, repeats, queued) with a call's median seconds, the peak memory, and the calls' part of that.
+
+    A GPU gets `queued` calls before it is waited for.
+    """
     work = contenders.ALL[name](folder)
     width = contenders.NETWORKS.get(name.rpartition(" ")[2], (3,))[0]
     before = peak_gigabytes(os.getpid())
@@ -71,8 +76,11 @@ def _serve(name: str, folder: Path, pipe: Connection) -> None:
         clouds, seconds = np.random.default_rng(0).random((*request[0], width), np.float32), []
         for _ in range(request[1]):
             start = time.perf_counter()
-            work(clouds)
-            seconds.append(time.perf_counter() - start)
+            for _ in range(request[2]):
+                result = work(clouds)
+            if request[2] > 1:
+                result.tolist()  # type: ignore[attr-defined]
+            seconds.append((time.perf_counter() - start) / request[2])
         pipe.send((np.median(seconds), peak_gigabytes(os.getpid()), peak_gigabytes(os.getpid()) - before))
 
 
@@ -83,7 +91,7 @@ def started(names: Sequence[str], folder: Path) -> Iterator[dict[str, Connection
         for name in (*names, contenders.PEAK):
             pipes[name], theirs = context.Pipe()
             processes.append(context.Process(target=_serve, args=(name, folder, theirs)))
-            with mock.patch.dict(os.environ, {} if "default allocator" in name else KEEP_MEMORY):
+            with mock.patch.dict(os.environ, KEEP_MEMORY):
                 processes[-1].start()
             theirs.close()
         for pipe in pipes.values():
@@ -94,13 +102,21 @@ def started(names: Sequence[str], folder: Path) -> Iterator[dict[str, Connection
             process.kill()
 
 
-def race(pipes: dict[str, Connection], size: Size, rounds: int = ROUNDS, repeats: int = 1) -> dict[str, Timing]:
+def race(
+    pipes: dict[str, Connection], size: Size, rounds: int = ROUNDS, repeats: int = 1, queued: int = 1
+) -> dict[str, Timing]:
     """Two rounds of warming up, then the timed ones. A short call is repeated, as a server would make it."""
     timings = {name: Timing() for name in pipes}
     repeats = max(repeats, 10_000 // (size[0] * size[1]))
     for number in range(-2, rounds):
         for name, timing in timings.items():
-            pipes[name].send((size, 1 if number < 0 or name == contenders.PEAK else repeats))
+            pipes[name].send(
+                (
+                    size,
+                    1 if number < 0 or name == contenders.PEAK else repeats,
+                    1 if name == contenders.PEAK else queued,
+                )
+            )
             seconds, timing.gigabytes, timing.added_gigabytes = pipes[name].recv()
             if number == -2:
                 timing.first = seconds
@@ -125,6 +141,7 @@ def training(folder: Path) -> None:
     peak, rows = _peak(timings), []
     for name, timing in timings.items():
         a_point = WIDE + 3 * NARROW + 6 * 128 * 128 if name.startswith(OURS) else 3 * (WIDE + NARROW)
+        a_point -= 3 * (WIDE + 6 * 128 * 128) // 4 - 3 * 128 * 32 if "approximate" in name else 0
         share = 32 * (1024 * a_point + 3 * HEADS) / timing.median / peak
         speed = f"{_best_peer(timings) / timing.median:.2f}"
         rows.append(
@@ -148,6 +165,19 @@ def training(folder: Path) -> None:
     report.publish(
         "speed.md", "training", f"{report.table(header, rows)}\n\nMatrix peak: {2 * peak / 1e9:.0f} GFLOP/s."
     )
+
+
+def gpu(folder: Path) -> None:
+    os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
+    with started(list(contenders.GPU), folder) as pipes:
+        for pipe in pipes.values():  # so that all compile at once
+            pipe.send(((32, 1024), 1, 1))
+        for pipe in pipes.values():
+            pipe.recv()
+        timings = race(pipes, (32, 1024), queued=50)
+    _peak(timings)
+    rows = [[name, timing, f"{_best_peer(timings) / timing.median:.2f}"] for name, timing in timings.items()]
+    report.publish("speed.md", "gpu", report.table(["32 x 1,024", "ms a step", "speed over the fastest peer"], rows))
 
 
 def sizes(folder: Path) -> None:
@@ -192,8 +222,7 @@ def inference(folder: Path) -> None:
         *(f"{clouds} x {points:,}" for clouds, points in INFERENCE_SIZES),
     ]
     pairs = {
-        "SavedModel, over stock Keras's faster one": ("pointnet-tf SavedModel", "stock Keras SavedModel"),
-        "the same with the default allocator": ("pointnet-tf SavedModel, default allocator", "default allocator"),
+        "`compiled`, over stock Keras's faster SavedModel": ("pointnet-tf SavedModel, `compiled`", "stock Keras"),
         "float32 ONNX, over ONNX Runtime on the stock model": ("pointnet-tf ONNX", "ONNX Runtime"),
         "int8 ONNX, over ONNX Runtime on the stock model": ("pointnet-tf ONNX, int8", "ONNX Runtime"),
     }
@@ -229,10 +258,10 @@ def segmentation(folder: Path) -> None:
 
 def main() -> None:
     parts = {part.__name__: part for part in (training, sizes, growth, inference, segmentation)}
-    os.environ.update(TF_CPP_MIN_LOG_LEVEL="3", CUDA_VISIBLE_DEVICES="-1")
+    os.environ.update(TF_CPP_MIN_LOG_LEVEL="3", **{} if sys.argv[1:] == ["gpu"] else {"CUDA_VISIBLE_DEVICES": "-1"})
     for name in sys.argv[1:] or parts:
         with tempfile.TemporaryDirectory() as folder:
-            parts[name](Path(folder))
+            (parts | {"gpu": gpu})[name](Path(folder))
 
 
 if __name__ == "__main__":

@@ -1,12 +1,9 @@
-"""Two measurements of docs/ that no command makes.
+"""Whether a model gives the same class when each shape is moved twice, at random.
 
-Usage:
-    python -m utils.check_models consistency MODEL_PATH DATA_DIR    the same class when each shape is moved twice
-    python -m utils.check_models export EXPORT_FILE DATA_DIR        the accuracy of a .onnx or .tflite file
+python -m utils.check_models MODEL_PATH DATA_DIR
 """
 
 import sys
-from pathlib import Path
 
 import numpy as np
 
@@ -24,18 +21,8 @@ def consistency(model_path: str, clouds: np.ndarray) -> str:
     return f"the same class for {(answers[0] == answers[1]).sum()} of {len(clouds)} shapes"
 
 
-def export(path: Path, clouds: np.ndarray, labels: np.ndarray) -> str:
-    from pointnet_tf.serving import litert, onnx_model
-
-    run = (onnx_model if path.suffix == ".onnx" else litert).runner(path)
-    predictions = np.array([run(cloud[None].astype(np.float32)).argmax() for cloud in clouds])
-    return f"{(predictions == labels).sum()} of {len(labels)} right ({np.mean(predictions == labels):.2%})"
-
-
-def main(check: str, path: str, data_dir: str) -> None:
-    dataset = open_dataset(data_dir, ["test"])
-    clouds = np.concatenate(list(dataset.blocks("test", 1024, ["xyz"])))
-    print(consistency(path, clouds) if check == "consistency" else export(Path(path), clouds, dataset.labels("test")))
+def main(path: str, data_dir: str) -> None:
+    print(consistency(path, np.concatenate(list(open_dataset(data_dir, ["test"]).blocks("test", 1024, ["xyz"])))))
 
 
 if __name__ == "__main__":

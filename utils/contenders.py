@@ -28,6 +28,7 @@ def write_models(folder: Path) -> None:
     model = from_keras(get_model(normalize="sphere"))
     quantized = fit_int8_ranges(model.network, np.random.default_rng(0).random((4, 256, 3), np.float32))
     saved_model.write(model, folder / "ours", {})
+    onnx_model.write(model, folder / "minimal.onnx", {}, minimal=True)
     for module, suffix in ((onnx_model, "onnx"), (litert, "tflite")):
         module.write(model, folder / f"ours.{suffix}", {})
         module.write(model, folder / f"ours_int8.{suffix}", quantized)
@@ -104,7 +105,7 @@ def torch_work(
     optimizer = torch.optim.Adam(model.parameters(), fused=True)
     model = torch.compile(model, dynamic=False, mode=None if compiled is True else compiled) if compiled else model
 
-    def step(clouds: np.ndarray) -> float:
+    def step(clouds: np.ndarray) -> Any:
         points, labels = (torch.from_numpy(values).to(device) for values in (clouds, _labels(clouds)))
         with torch.autocast(device, torch.bfloat16, products == "bfloat16"):
             logits, penalty = model(points)
@@ -112,16 +113,16 @@ def torch_work(
         optimizer.zero_grad()
         loss.backward()
         optimizer.step()
-        return loss.item()
+        return loss.detach()
 
     return step if training else torch.inference_mode()(lambda clouds: model(torch.from_numpy(clouds)))
 
 
-def saved_model(folder: Path, name: str) -> Work:
+def saved_model(folder: Path, name: str, signature: str = "serving_default") -> Work:
     import tensorflow as tf
 
     loaded = tf.saved_model.load(folder / name)
-    return lambda clouds: [out.numpy() for out in loaded.signatures["serving_default"](points=clouds).values()]
+    return lambda clouds: [out.numpy() for out in loaded.signatures[signature](points=clouds).values()]
 
 
 def onnx_runtime(folder: Path, name: str) -> Work:
@@ -163,14 +164,14 @@ GPU: dict[str, Callable[[Path], Work]] = {
 }
 INFERENCE: dict[str, Callable[[Path], Work]] = {
     "pointnet-tf SavedModel": _with(saved_model, name="ours"),
+    "pointnet-tf SavedModel, `compiled`": _with(saved_model, name="ours", signature="compiled"),
+    "pointnet-tf ONNX, `--minimal`": _with(onnx_runtime, name="minimal.onnx"),
     "pointnet-tf ONNX": _with(onnx_runtime, name="ours.onnx"),
     "pointnet-tf ONNX, int8": _with(onnx_runtime, name="ours_int8.onnx"),
     "pointnet-tf LiteRT": _with(litert, name="ours.tflite"),
     "pointnet-tf LiteRT, int8": _with(litert, name="ours_int8.tflite"),
     "stock Keras SavedModel": _with(saved_model, name="stock"),
     "stock Keras SavedModel, XLA": _with(saved_model, name="stock_xla"),
-    "pointnet-tf SavedModel, default allocator": _with(saved_model, name="ours"),
-    "default allocator, stock Keras SavedModel": _with(saved_model, name="stock"),
     "ONNX Runtime, stock model": _with(onnx_runtime, name="stock.onnx"),
     "PyTorch inference, eager": _with(torch_work, training=False, compiled=False),
 }

@@ -27,7 +27,9 @@ class TransformNet(nn.Module):
             nn.init.zeros_(parameter)
 
     def forward(self, net: torch.Tensor) -> torch.Tensor:
-        return self.head(self.convs(net).max(dim=2).values).view(-1, self.K, self.K) + torch.eye(self.K, device=net.device)
+        return self.head(self.convs(net).max(dim=2).values).view(-1, self.K, self.K) + torch.eye(
+            self.K, device=net.device
+        )
 
 
 class TorchPointNet(nn.Module):

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from tqdm import tqdm
 
-from pointnet_tf.api.process import environment
+from pointnet_tf.api.process import check_device, environment
 from pointnet_tf.data import classes
 from pointnet_tf.data.corruptions import CORRUPTIONS
 from pointnet_tf.data.from_arrays import Labelled, has_point_labels, labelled
@@ -23,10 +23,11 @@ from pointnet_tf.data.shard_writer import Report, Shape, Target, write_shards
 from pointnet_tf.data.shards import DEFAULT_DATA_DIR, Dataset, open_dataset
 from pointnet_tf.data.store import CloudStore
 from pointnet_tf.errors import PointNetError
+from pointnet_tf.evaluation.evaluator import Evaluator
 from pointnet_tf.evaluation.protocol import Protocol
 from pointnet_tf.geometry import UNKNOWN_AXIS
 from pointnet_tf.geometry.spec import CloudSpec, ModelSpec
-from pointnet_tf.graph.model import StoredModel
+from pointnet_tf.graph.exported import AnyModel, ExportedModel
 from pointnet_tf.original.logs import namespace_line
 from pointnet_tf.original.paper import Comparison
 from pointnet_tf.prediction.model import Model, load
@@ -64,6 +65,7 @@ def evaluate(
     if visu and not folder:
         raise PointNetError("visu needs a dump_dir to draw in")
     with environment(gpu), ExitStack() as held:
+        check_device(gpu)
         stored, data = _open(model_path, data_dir, model, channels, test_area)
         if num_point and stored.input_shape[1] not in (None, num_point):
             raise PointNetError(f"the model takes only {stored.input_shape[1]} points; got --num_point {num_point}")
@@ -132,10 +134,10 @@ def _open(
     model: str | os.PathLike[str] | None,
     channels: str | None,
     test_area: int | None,
-) -> tuple[StoredModel, Dataset | Labelled]:
+) -> tuple[AnyModel, Dataset | Labelled]:
     """The model and the test data, which must be for one task."""
 
-    def opened(columns: str | Sequence[str] | None) -> StoredModel:
+    def opened(columns: str | Sequence[str] | None) -> AnyModel:
         return (model_path if isinstance(model_path, Model) else load(model_path, model=model, channels=columns)).stored
 
     if not isinstance(data_dir, str | os.PathLike):
@@ -153,20 +155,24 @@ def _open(
 
 
 def _score(
-    stored: StoredModel, spec: ModelSpec, store: CloudStore, targets: np.ndarray, protocol: Protocol, cases: list
+    stored: AnyModel, spec: ModelSpec, store: CloudStore, targets: np.ndarray, protocol: Protocol, cases: list
 ) -> list[Any]:
     """The scores of the shapes as they are, and then under each corruption."""
-    from pointnet_tf.evaluation.evaluator import Evaluator
-    from pointnet_tf.nn.backend import isolated
-    from pointnet_tf.nn.saving import to_keras
+    with ExitStack() as held:
+        model: Any = stored
+        if not isinstance(stored, ExportedModel):
+            from pointnet_tf.nn.backend import isolated
+            from pointnet_tf.nn.saving import to_keras
 
-    with isolated(), tqdm(total=len(store) * (1 + len(cases)), unit="shape", leave=False, disable=None) as bar:
-        evaluator, indices = Evaluator(to_keras(stored.graph), spec), np.arange(len(store))
+            held.enter_context(isolated())
+            model = to_keras(stored.graph)
+        bar = held.enter_context(tqdm(total=len(store) * (1 + len(cases)), unit="shape", leave=False, disable=None))
+        evaluator, indices = Evaluator(model, spec), np.arange(len(store))
         protocols = [dataclasses.replace(protocol, corruption=case) for case in (None, *cases)]
         return [evaluator.score(store, indices, targets, one, bar.update) for one in protocols]
 
 
-def _as_shards(pair: Labelled, stored: StoredModel, channels: str | None, folder: Path) -> Dataset:
+def _as_shards(pair: Labelled, stored: AnyModel, channels: str | None, folder: Path) -> Dataset:
     """A test split of clouds that are read as `predict` reads them. Integers index classes that have names."""
     (clouds, labels), model, names = pair, Model(stored), stored.spec.class_names
     numbers = {name: number for number, name in enumerate(names)}

@@ -14,10 +14,10 @@ from pointnet_tf.data.shards import DEFAULT_DATA_DIR, open_dataset
 from pointnet_tf.data.store import CloudStore
 from pointnet_tf.errors import PointNetError
 from pointnet_tf.geometry.spec import check_choice
+from pointnet_tf.graph.exported import SUFFIXES
 from pointnet_tf.prediction.model import Model, load
 from pointnet_tf.training.run_folder import RunFolder
 
-SUFFIXES = {".onnx": "onnx", ".tflite": "litert"}
 FORMATS = ("saved_model", *SUFFIXES.values())
 QUANTIZE_SHAPES = 600
 _BLOCK_POINTS = 4096
@@ -29,6 +29,7 @@ def export(
     *,
     format: str | None = None,
     quantize: bool = False,
+    minimal: bool = False,
     data_dir: str | os.PathLike[str] | Labelled | None = None,
     overwrite: bool = False,
     model: str | os.PathLike[str] | None = None,
@@ -48,10 +49,10 @@ def export(
     _check_output(path, form, overwrite)
     with environment():
         source = model_path if isinstance(model_path, Model) else load(model_path, model=model, channels=channels)
-        clouds = _training_clouds(source, data_dir, path) if quantize else None
+        stored, clouds = source.with_layers, _training_clouds(source, data_dir, path) if quantize else None
         from pointnet_tf.serving import checked
 
-        finding = checked.export(source.stored, form, path, clouds)
+        finding = checked.export(stored, form, path, clouds, minimal=minimal)
     return f"Wrote {path} ({form}, {'int8' if quantize else 'float32'}). Its runtime gives {finding}."
 
 

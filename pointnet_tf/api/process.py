@@ -1,4 +1,4 @@
-"""Settings that TensorFlow and JAX read from the environment when they start."""
+"""What a call needs of its process: the settings that TensorFlow and JAX start with, packages and devices."""
 
 import os
 import re
@@ -14,11 +14,17 @@ _DEFAULTS = {
     "TF_FORCE_GPU_ALLOW_GROWTH": "true",
     "TF_CPU_ALLOCATOR_USE_BFC": "true",  # or each step's memory goes back to the system, and is faulted in again
 }
+_INSTALLS = dict.fromkeys(("tensorflow", "keras"), ".") | dict.fromkeys(
+    ("onnx", "onnxruntime", "ai_edge_litert"), "'.[export]'"
+)
 
 
 @contextmanager
 def environment(gpu: int | str | None = None, several: bool = False) -> Iterator[None]:
-    """Sets them for a block, where the user has not. `gpu` is a number, or with `several` a list such as "0,1"."""
+    """Sets them for a block, where the user has not, and says how to install a package that the block lacks.
+
+    `gpu` is a number, or with `several` a list such as "0,1".
+    """
     changes = {name: value for name, value in _DEFAULTS.items() if name not in os.environ}
     if gpu is not None:
         changes["CUDA_VISIBLE_DEVICES"] = _visible_devices(str(gpu), several)
@@ -26,10 +32,35 @@ def environment(gpu: int | str | None = None, several: bool = False) -> Iterator
     os.environ.update(changes)
     try:
         yield
+    except ModuleNotFoundError as error:
+        if (name := str(error.name).partition(".")[0]) not in _INSTALLS:
+            raise
+        raise PointNetError(
+            f"this needs the package {name}; in the checkout, run: pip install {_INSTALLS[name]}"
+        ) from error
     finally:
         for name in changes:
             del os.environ[name]
         os.environ.update(before)
+
+
+def check_device(gpu: int | str | None, precision: str = "float32") -> None:
+    """In `environment`: refuses a GPU that was asked for and is absent, and a precision that would be slower."""
+    wanted = set() if gpu is None else set(map(int, str(gpu).split(","))) - {-1}
+    if not wanted and precision != "mixed_bfloat16":
+        return
+    from pointnet_tf.nn import backend
+
+    if len(found := backend.gpus()) < len(wanted):
+        raise PointNetError(
+            f"--gpu {gpu} was asked for, and {len(found) or 'none'} of them can be used. Leave it out to use what "
+            "there is. On Linux, `pip install '.[gpu]'` in the checkout brings the CUDA libraries"
+        )
+    if precision == "mixed_bfloat16" and not backend.has_bfloat16():
+        raise PointNetError(
+            "--precision mixed_bfloat16 is slower than float32 on a CPU, and on a GPU from before Ampere; leave it "
+            "out. For quicker steps there, give --approximate"
+        )
 
 
 def _visible_devices(gpu: str, several: bool) -> str:

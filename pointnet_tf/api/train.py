@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from pointnet_tf.api.prepare import prepare
-from pointnet_tf.api.process import environment
+from pointnet_tf.api.process import check_device, environment
 from pointnet_tf.data.from_arrays import Arrays
 from pointnet_tf.data.shards import DEFAULT_DATA_DIR
 from pointnet_tf.errors import PointNetError
@@ -65,6 +65,8 @@ def train(
             from pointnet_tf.training.distributed import join
 
             strategy = join(distribute)
+        is_new = not strategy.ask_chief(lambda: folder.resumed_config(recipe))
+        check_device(gpu, given.get("precision", "") if is_new else "")
         if not isinstance(data_dir, str | os.PathLike):
             data_dir = _as_shards(data_dir, held.enter_context(tempfile.TemporaryDirectory()), given, task)
         plan = held.enter_context(closing(make_plan(Path(data_dir).expanduser(), folder, recipe, given, strategy)))

@@ -57,12 +57,12 @@ def overwrite(flags: FlagValues, text: str) -> None:
 
 
 def gpu(flags: FlagValues, more: str = "") -> None:
-    text = f"The GPU to use, counted among the visible ones. Without a GPU, or with -1, the CPU is used. {more}"
+    text = f"The GPU to use, counted among the visible ones. -1: the CPU, which is also used if there is no GPU and this is not given. {more}"
     absl_flags.DEFINE_string("gpu", "0", text, flag_values=flags)
 
 
 def model_path(flags: FlagValues, default: str | None = None) -> None:
-    text = "A run folder, a .keras file, a SavedModel, the prefix of a TF1 checkpoint, or the word `bundled`."
+    text = "A run folder, a .keras file, an export, the prefix of a TF1 checkpoint, or the word `bundled`."
     text += "" if default else " Unless given: the bundled ModelNet40 model."
     absl_flags.DEFINE_string("model_path", default, text, flag_values=flags)
     text = "A .py file that defines layer classes which the model uses. The name of a network must be the model's own."

@@ -1,7 +1,7 @@
 """usage: pointnet-tf export --output PATH [flags]
 
-Writes a model that runs without this package, for any batch size and point count, with its normalisation and class
-names inside. The export is first run in its own runtime and compared with the Keras model."""
+Writes a model that runs without this package, for any batch size and point count, with its cleaning, normalisation and
+class names inside. The export is first run in its own runtime and compared with the Keras model."""
 
 import os
 from collections.abc import Sequence
@@ -20,6 +20,8 @@ def define(flags: FlagValues) -> None:
     absl_flags.DEFINE_enum("format", None, FORMATS, text, flag_values=flags)
     text = "Make the wide layers int8 (onnx and litert), calibrated on training shards."
     absl_flags.DEFINE_boolean("quantize", False, text, flag_values=flags)
+    text = "Leave out `label` and the cleaning of raw clouds, for runtimes such as OpenVINO and OpenCV."
+    absl_flags.DEFINE_boolean("minimal", False, text, flag_values=flags)
     common.data_dir(flags, "The shards for --quantize. For a run folder, unless given: those it was trained on.", None)
     common.channels(flags, None, "The input of a plain Keras model that takes more than xyz.")
     common.overwrite(flags, "Replace an earlier export at --output.")

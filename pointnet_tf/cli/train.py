@@ -75,7 +75,7 @@ def run(flags: FlagValues, arguments: Sequence[str]) -> int:
     common.no_arguments(arguments)
     given: dict[str, Any] = {name: flags[name].value for name in flags if flags[name].present}
     try:
-        train(**given if flags.distribute != "none" else given | {"gpu": flags.gpu})
+        train(**given)
     except Stopped as stop:
         again = shlex.join(
             ["pointnet-tf", "train", *(flags[name].serialize() for name in given if name != "overwrite")]

@@ -48,7 +48,7 @@ def run(flags: FlagValues, arguments: Sequence[str]) -> None:
         up_axis = flags.up_axis or (sample.up_axis if spec.rotation_invariant else None)  # only to draw it upright
         cloud = sample.to_cloud(spec, up_axis)
 
-    explanation = explain(model.stored, cloud, sample.axis_under(spec, up_axis))
+    explanation = explain(model.with_layers, cloud, sample.axis_under(spec, up_axis))
     answer = task_of(spec).prediction(explanation.outputs, 5)
     plot.draw(explanation, answer.top, f"{folders.printable(source.name)}: {answer.label}{answer.doubt}", png)
     with atomic.replacing(ply) as scratch:

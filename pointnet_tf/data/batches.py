@@ -10,7 +10,6 @@ import numpy as np
 from pointnet_tf.data.augment import Augmentation
 from pointnet_tf.data.non_objects import random_non_object
 from pointnet_tf.data.store import CloudStore
-from pointnet_tf.geometry.sampling import spread_first
 from pointnet_tf.geometry.spec import UNLABELLED, ModelSpec
 
 Batch = tuple[np.ndarray, np.ndarray]  # clouds [B, N, C] float32, labels [B] int32
@@ -54,9 +53,9 @@ class Batches:
             if sources := list(clouds[: max(math.ceil(self.non_objects * self.size) - (rows.start or 0), 0)]):
                 clouds = np.concatenate([clouds, [random_non_object(cloud, self.spec, rng) for cloud in sources]])
                 labels = np.r_[labels, [UNLABELLED] * len(sources)]
-            if num_point < clouds.shape[1] and not self.spec.has_anchors:
-                clouds = spread_first(np.stack([cloud[rng.permutation(len(cloud))] for cloud in clouds]), num_point)
-            return augmentation(clouds, self.spec.channels, rng), labels.astype(np.int32)
+            return augmentation(self.spec.spread(clouds, num_point, rng), self.spec.channels, rng), labels.astype(
+                np.int32
+            )
 
         with ThreadPoolExecutor(1) as pool:
             coming = None

@@ -4,10 +4,11 @@ import dataclasses
 import hashlib
 import http.client
 import json
-import tempfile
+import time
 import urllib.request
 from collections.abc import Iterator
 from pathlib import Path, PureWindowsPath
+from typing import IO
 
 import h5py
 import numpy as np
@@ -15,7 +16,7 @@ from tqdm import tqdm
 
 from pointnet_tf import geometry
 from pointnet_tf.data import clouds
-from pointnet_tf.data.folders import FolderOrZip, parts
+from pointnet_tf.data.folders import FolderOrZip, parts, release_zip
 from pointnet_tf.data.names import NAMES_FILE
 from pointnet_tf.data.readers.scan import MAX_BYTES, decoding
 from pointnet_tf.data.shard_writer import Report, Shape, Target, write_shards
@@ -28,7 +29,8 @@ URL = (
 )
 SHA256 = "f01b8189281fae5790e39deb9f3eca86e446b771bdc665c6ad05f28d039b20e7"
 ORIGINAL_SHA256 = "07670e237db72ece0f723b9abb571534c9ad655a6456b389646587dc72bb8bae"
-_TIMEOUT_SECONDS = 30
+_TIMEOUT_SECONDS, _PAUSE_SECONDS = 30, 0.25
+_ATTEMPTS = 5  # in a row that get no further
 _DATASETS = {"xyz": "data", "normal": "normal"}
 
 
@@ -47,12 +49,16 @@ def prepare_modelnet40(
         return report
     url = url or URL
     target.data_dir.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".download.", dir=target.data_dir) as folder:
-        archive = Path(folder, "modelnet40.zip")
+    archive = target.data_dir / f".download.{hashlib.sha256(url.encode()).hexdigest()[:16]}.zip"
+    with naming(url):
+        _fetch(url, archive)
+    try:
         with naming(url):
-            _fetch(url, archive)
             digest = _checked_digest(archive, sha256 or SHA256)
         return _convert(FolderOrZip(archive), target, digest)
+    finally:
+        release_zip()
+        archive.unlink()
 
 
 def holds_shards(source: Path) -> bool:
@@ -61,18 +67,43 @@ def holds_shards(source: Path) -> bool:
 
 
 def _fetch(url: str, path: Path) -> None:
-    try:
-        with urllib.request.urlopen(url, timeout=_TIMEOUT_SECONDS) as response, path.open("wb") as file:
-            total = int(response.headers.get("Content-Length", 0))
-            with tqdm(desc="downloading", total=total or None, unit="B", unit_scale=True, disable=None) as progress:
-                while file.tell() <= MAX_BYTES and (block := response.read(1 << 20)):
-                    progress.update(file.write(block))
-            if file.tell() < total:
-                raise OSError(f"it stopped after {file.tell():,} of {total:,} bytes")
-    except (OSError, ValueError, http.client.HTTPException) as error:
-        raise PointNetError(
-            f"the download failed: {error}. Get the zip another way, and run `pointnet-tf prepare modelnet40 FILE.zip`"
-        ) from None
+    """Tries again after a failure, from where it stopped. If it gives up, what can be resumed stays at `path`."""
+    resumable, failures, most = path.exists(), 0, 0
+    while True:
+        try:
+            with path.open("ab") as file:
+                request = urllib.request.Request(url, headers={"Range": f"bytes={file.tell()}-"} if file.tell() else {})
+                with urllib.request.urlopen(request, timeout=_TIMEOUT_SECONDS) as response:
+                    resumable = response.status == 206 or response.headers.get("Accept-Ranges") == "bytes"
+                    if response.status != 206:
+                        file.truncate(file.seek(0))
+                    return _append(response, file)
+        except (OSError, ValueError, http.client.HTTPException) as error:
+            status = getattr(error, "code", 500)
+            if status == 416:  # there is nothing beyond what an earlier run fetched
+                return None
+            size = path.stat().st_size if path.exists() else 0
+            failures, most = 1 if size > most else failures + 1, max(most, size)
+            if failures < _ATTEMPTS and (status >= 500 or status in (408, 429)) and not isinstance(error, ValueError):
+                time.sleep(_PAUSE_SECONDS * 2**failures)
+                continue
+            if not (resumable and size):
+                path.unlink(missing_ok=True)
+            raise PointNetError(
+                f"the download failed: {error}. The same command {'resumes it' if path.exists() else 'tries again'}; "
+                "or get the zip another way, and run `pointnet-tf prepare modelnet40 FILE.zip`"
+            ) from None
+
+
+def _append(response: http.client.HTTPResponse, file: IO[bytes]) -> None:
+    total = file.tell() + int(response.headers.get("Content-Length", 0))
+    with tqdm(
+        desc="downloading", total=total or None, initial=file.tell(), unit="B", unit_scale=True, disable=None
+    ) as bar:
+        while file.tell() <= MAX_BYTES and (block := response.read(1 << 16)):
+            bar.update(file.write(block))
+    if file.tell() < min(total, MAX_BYTES):
+        raise OSError(f"it stopped after {file.tell():,} of {total:,} bytes")
 
 
 def _checked_digest(path: Path, expected: str | None) -> str:

@@ -53,7 +53,9 @@ class Sample:
         return stated if stated and spec.up_axis != geometry.UNKNOWN_AXIS else spec.up_axis
 
 
-def draw_sample(scan: Scan, num_point: int, channels: Sequence[str], pool: int = sampling.POOL, in_order: bool = True) -> Sample:
+def draw_sample(
+    scan: Scan, num_point: int, channels: Sequence[str], pool: int = sampling.POOL, in_order: bool = True
+) -> Sample:
     """Cleans a scan and chooses `num_point` points: among its own, or among at least `pool` on its faces."""
     check_count("num_point", num_point, MAX_NUM_POINT)
     channels = geometry.xyz_first(geometry.parse_channels(channels))
@@ -78,7 +80,9 @@ def whole_sample(scan: Scan, channels: Sequence[str], fewest: int = 1) -> Sample
     usable &= ~zeros if np.count_nonzero(zeros) > cleaning.NEIGHBOURS else True
     if np.count_nonzero(usable) < fewest:
         raise PointNetError(f"has fewer than {fewest} point(s) that are not withheld, invalid or 0 0 0")
-    bounds = cleaning.scene_bounds(sampling.gather(scan.channels["xyz"], sampling.about(usable, EXAMINED)).T, np, not scan.degrees)
+    bounds = cleaning.scene_bounds(
+        sampling.gather(scan.channels["xyz"], sampling.about(usable, EXAMINED)).T, np, not scan.degrees
+    )
     for column, start, end in zip(scan.channels["xyz"], *bounds, strict=True):
         usable &= (column >= start) & (column <= end)
     rows = np.flatnonzero(usable)

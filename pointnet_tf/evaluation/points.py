@@ -13,7 +13,7 @@ from pointnet_tf.data.model_input import model_blocks, stored_up_axis
 from pointnet_tf.data.shards import Dataset
 from pointnet_tf.errors import PointNetError, naming
 from pointnet_tf.geometry.spec import UNLABELLED
-from pointnet_tf.graph.model import StoredModel
+from pointnet_tf.graph.exported import AnyModel
 from pointnet_tf.prediction.labelling import scene_probabilities
 from pointnet_tf.prediction.model import Model
 from pointnet_tf.tasks.point_scores import PointScores, iou_counts
@@ -29,7 +29,7 @@ class ScoredCloud(NamedTuple):
     chances: np.ndarray  # the probability that was given to each point's true class
 
 
-def from_shards(stored: StoredModel, dataset: Dataset, wanted: Sequence[int]) -> Iterator[ScoredCloud]:
+def from_shards(stored: AnyModel, dataset: Dataset, wanted: Sequence[int]) -> Iterator[ScoredCloud]:
     """These test clouds. A whole scene is labelled as `predict` would label it, on all of its points."""
     spec = dataclasses.replace(stored.spec, up_axis=stored_up_axis(dataset, stored.spec))
     clouds = (cloud for block in model_blocks(dataset, "test", spec, stored.takes_shards_as_stored) for cloud in block)
@@ -70,7 +70,7 @@ def from_arrays(
         yield ScoredCloud(xyz, truth, found.class_ids, found.probabilities[np.arange(len(truth)), truth])
 
 
-def score(stored: StoredModel, clouds: Iterable[ScoredCloud]) -> PointScores:
+def score(stored: AnyModel, clouds: Iterable[ScoredCloud]) -> PointScores:
     tallies, loss = [], 0.0
     for _, truth, predicted, chances in clouds:
         tallies.append(iou_counts(truth, predicted, len(stored.spec.class_names)))

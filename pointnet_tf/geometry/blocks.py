@@ -43,10 +43,15 @@ def windows(xyz: np.ndarray, blocks: int, margin: float = 0.0) -> Iterator[tuple
         yield np.concatenate(found), len(own)
 
 
+def rows_of_blocks(xyz: np.ndarray, shift: float) -> list[np.ndarray]:
+    """Of a grid that is moved by `shift`."""
+    return groups(cell_numbers(xyz[:, :3:2] + shift, BLOCK))
+
+
 def chunks(xyz: np.ndarray, num_point: int, shift: float, rng: np.random.Generator) -> np.ndarray:
-    """[chunks, num_point] rows, from the blocks of a grid that is moved by `shift`. A block's last repeats some."""
+    """[chunks, num_point] rows, from `rows_of_blocks`. A block's last repeats some."""
     dealt = []
-    for rows in groups(cell_numbers(xyz[:, :3:2] + shift, BLOCK)):
+    for rows in rows_of_blocks(xyz, shift):
         dealt.append(np.resize(rng.permutation(rows), (-(-len(rows) // num_point), num_point)))
     return np.concatenate(dealt)
 

@@ -5,12 +5,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pointnet_tf.geometry import Array, cleaning, dynamic, sampling
-from pointnet_tf.geometry.cleaning import BEFORE_REPEATS, EXAMINED, NEIGHBOURS, squared_lengths
-from pointnet_tf.geometry.dynamic import count_true, evenly, length, where_true
+from pointnet_tf.geometry.cleaning import BEFORE_REPEATS, EXAMINED, NEIGHBOURS
+from pointnet_tf.geometry.dynamic import count_true, evenly, length, nth_smallest, where_true
 from pointnet_tf.geometry.patches import distance_factors
 from pointnet_tf.geometry.spec import ModelSpec
 
-_LANDMARKS, _LONELIEST = 32, 16  # points of a cloud whose neighbours the quick test counts
+_LANDMARKS, _LONELIEST = 24, 8  # points of a cloud whose neighbours the quick test counts
 
 
 class Cleaned(NamedTuple):
@@ -21,48 +21,51 @@ class Cleaned(NamedTuple):
 
 def clean(clouds: Array, spec: ModelSpec, xp: Any = np) -> Cleaned:
     """Of [B, N, C] clouds. Time and memory are in proportion to N, and no cloud affects another."""
-    usable = xp.matmul(xp.abs(clouds), np.ones((spec.input_width, 1), np.float32)) < cleaning.LARGEST_COORDINATE
-    clouds, usable = xp.where(usable, clouds, 0.0), xp.squeeze(usable, 2)
+    magnitudes = xp.matmul(xp.abs(clouds), np.ones((spec.input_width, 1), np.float32))
+    usable = xp.squeeze(magnitudes, 2) < cleaning.LARGEST_COORDINATE  # which NaN is not
     usual = clouds if spec.task == "scenes" else clouds[:, : spec.num_point]
     size, found = length(usual, xp, 1), count_true(usable, xp)
     numbers, everywhere = xp.arange(0, length(clouds, xp)), xp.arange(0, length(clouds, xp, 1))
-    raw = found > 0
+    waiting = numbers
     if spec.task != "scenes":
-        raw = raw & ((found < size) | (length(clouds, xp, 1) > size) | _may_be_raw(usual[..., :3], xp))
+        waiting = xp.flatnonzero((found < size) | (length(clouds, xp, 1) > size) | _may_be_raw(usual[..., :3], xp))
 
     def clean_next(waiting: Array, result: Array, places: Array) -> tuple[Array, Array, Array]:
         cloud, is_usable = (xp.take(values, waiting[0], axis=0) for values in (clouds, usable))
+        cloud, is_usable = (
+            xp.where(xp.expand_dims(is_usable, 1), cloud, 0.0),
+            is_usable | (count_true(is_usable, xp) < 1),
+        )
         rows, own_places = (_of_scene if spec.task == "scenes" else _of_object)(cloud[:, :3], is_usable, size, xp)
         here = xp.expand_dims(xp.equal(numbers, waiting[0]), 1)
         result = xp.where(xp.expand_dims(here, 1), xp.take(cloud, rows, axis=0), result)
         return waiting[1:], result, xp.where(here, own_places(), places) if spec.labels_points else places
 
-    start = (xp.flatnonzero(raw), usual, xp.minimum(xp.expand_dims(numbers, 1), 0) + everywhere)
+    start = (waiting, usual, xp.minimum(xp.expand_dims(numbers, 1), 0) + everywhere)
     _, result, places = dynamic.loop(lambda waiting, *_: length(waiting, xp) > 0, clean_next, start, xp)
     return Cleaned(result, places, found < 1)
 
 
 def _may_be_raw(xyz: Array, xp: Any) -> Array:
     """[B, N, 3] -> [B] booleans: whether a few likely points of each cloud are stray, far out or often repeated."""
-    first = xyz[:, :1]
-    middle = xp.mean(xp.swapaxes(xyz - first, 1, 2), axis=2, keepdims=True)
-    xyz = xyz - first - xp.swapaxes(middle, 1, 2)
-    count, distances = length(xyz, xp, 1), xp.sqrt(squared_lengths(xyz, xp))
-    radius = 1.25 * xp.mean(distances, axis=1, keepdims=True) + 1e-30  # a little under that of `cleaning.strays`
-    scale = xp.expand_dims(1 / radius, 1)
-    left, right = distance_factors(xyz * scale, xyz * scale, xp)
+    count, columns = length(xyz, xp, 1), xp.swapaxes(xyz, 1, 2)  # which is much quicker to work along
+    columns = columns - columns[:, :, :1]
+    columns = columns - xp.mean(columns, axis=2, keepdims=True)
+    squares = xp.sum(columns * columns, axis=1, keepdims=True)
+    radius = 1.25 * xp.mean(xp.sqrt(squares), axis=2, keepdims=True) + 1e-15  # a little under that of `cleaning`
+    columns, squares = columns / radius, squares / (radius * radius)
+    right, xyz = xp.concatenate([columns, xp.ones_like(squares), squares], axis=1), xp.swapaxes(columns, 1, 2)
 
-    def neighbours(squares: Array, limit: Array) -> Array:
-        return xp.sum(xp.where(squares < limit, 1.0, 0.0), axis=2)
+    def to_all(points: Array) -> Array:
+        return xp.matmul(distance_factors(points, points, xp)[0], right)
 
-    of_landmarks = xp.matmul(xp.take(left, evenly(xp.arange(0, count), _LANDMARKS, xp), axis=1), right)
-    loneliest = dynamic.smallest(-xp.min(of_landmarks, axis=1), xp.minimum(count, _LONELIEST), xp)
-    of_loneliest = xp.matmul(dynamic.take_rows(left, loneliest, xp), right)
-    reach = xp.maximum(36 / dynamic.cast(count, "float32", xp), cleaning.REACH**2)  # squared; more in a sparse cloud
-    fewest = xp.minimum(*(xp.min(neighbours(some, reach), axis=1) for some in (of_landmarks, of_loneliest)))
-    copies = xp.max(neighbours(of_landmarks, 2e-6), axis=1)
-    is_far = xp.max(distances / radius, axis=1) > 1.1 * cleaning.FAR
-    return (fewest <= NEIGHBOURS) | (copies > NEIGHBOURS + 1) | is_far
+    landmarks = to_all(xp.take(xyz, evenly(xp.arange(0, count), _LANDMARKS, xp), axis=1))
+    loneliest = dynamic.smallest(-xp.min(landmarks, axis=1), xp.minimum(count, _LONELIEST), xp)
+    rank = xp.minimum(count, NEIGHBOURS + 1)  # a point is its own nearest
+    gaps = [nth_smallest(some, rank, xp) for some in (landmarks, to_all(dynamic.take_rows(xyz, loneliest, xp)))]
+    reach = xp.maximum(80 / dynamic.cast(count, "float32", xp), cleaning.REACH**2)  # squared; more in a sparse cloud
+    is_stray = xp.max(xp.concatenate(gaps, axis=1), axis=1) > reach
+    return is_stray | (xp.min(gaps[0], axis=1) < 2e-6) | (xp.max(squares, axis=(1, 2)) > (1.1 * cleaning.FAR) ** 2)
 
 
 def _of_object(xyz: Array, usable: Array, size: Array, xp: Any) -> tuple[Array, Any]:

@@ -9,6 +9,7 @@ import numpy as np
 from pointnet_tf import geometry
 from pointnet_tf.errors import PointNetError
 from pointnet_tf.geometry import Array, anchors, blocks, cells, invariance, scene_features, shape_features
+from pointnet_tf.geometry.sampling import spread_first
 
 # The networks for each task, with the original's first.
 NETWORKS_FOR = {
@@ -210,6 +211,14 @@ class ModelSpec(CloudSpec):
             middle, cloud_ids = points[:, :3].mean(axis=0, keepdims=True), np.ones_like(points[:, :1])
             points = scene_features.describe_cells(points, self.channels, np, middle, cloud_ids)
         return points, numbers
+
+    def spread(self, clouds: np.ndarray, count: int | None, rng: "np.random.Generator | None" = None) -> np.ndarray:
+        """Reorders [B, N, C] clouds so that their first `count` points cover them; with `rng`, others each time."""
+        if not count or count >= clouds.shape[1] or self.has_anchors:
+            return clouds
+        return spread_first(
+            np.stack([cloud[rng.permutation(len(cloud))] for cloud in clouds]) if rng else clouds, count
+        )
 
     def features(self, clouds: Array, xp: Any = np, count: int | None = None) -> Array:
         """[B, N, C] clouds or blocks -> the first layer's input, for all points or anchors, or for `count` of them."""

@@ -1,6 +1,9 @@
 """What is global in Keras, and the little that differs between its TensorFlow and JAX backends."""
 
+import os
 import random
+import re
+import shutil
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any
@@ -20,19 +23,35 @@ def is_tensorflow() -> bool:
     return keras.backend.backend() == "tensorflow"
 
 
-def on_gpu() -> bool:
+def gpus() -> list[tuple[str, int]]:
+    """The name and the CUDA generation of each GPU that the backend can use."""
     if is_tensorflow():
         import tensorflow as tf
 
-        return bool(tf.config.get_visible_devices("GPU"))
+        found = map(tf.config.experimental.get_device_details, tf.config.get_visible_devices("GPU"))
+        return [(one.get("device_name", "a GPU"), one.get("compute_capability", (0,))[0]) for one in found]
     import jax
 
-    return jax.default_backend() == "gpu"
+    devices = [one for one in jax.local_devices() if one.platform == "gpu"]
+    return [(one.device_kind, int(re.split(r"\D", one.compute_capability)[0] or 0)) for one in devices]
+
+
+def has_bfloat16() -> bool:
+    """Whether it is quicker than float32. In XLA on a CPU it is not, even where the processor has the type."""
+    return any(generation >= 8 for _, generation in gpus())
+
+
+def device_in_words() -> str:
+    if found := gpus():
+        return f"Training on the GPU: {found[0][0]}."
+    unused = shutil.which("nvidia-smi") and os.environ.get("CUDA_VISIBLE_DEVICES") not in ("", "-1")
+    advice = " This machine has NVIDIA's driver; on Linux, `pip install '.[gpu]'` brings the CUDA libraries."
+    return f"Training on the CPU.{advice if unused else ''}"
 
 
 def clouds_at_once(batch: Array) -> Array:
     """A CPU is quickest on one cloud at a time, which stays in its cache, and a GPU on a whole batch."""
-    return batch if on_gpu() else 1
+    return batch if gpus() else 1
 
 
 def add_to_rows(table: Array, rows: Array, values: Array) -> Array:

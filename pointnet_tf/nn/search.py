@@ -44,7 +44,7 @@ def propose(points: Array, columns: Array, covariance: Array) -> tuple[Array, Ar
     A GPU's cheap products are 16-bit. A CPU's are of low rank, since a cloud's features lie close to a small subspace.
     """
     batch, count, width = ops.shape(points)
-    if backend.on_gpu():
+    if backend.gpus():
         cheap = ops.cast(points - points[:, :1], "float16"), columns
     elif width >= 2 * _RANK:
         cheap = _low_rank(ops.cast(points, columns.dtype), columns, covariance)

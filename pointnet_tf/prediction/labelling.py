@@ -1,5 +1,6 @@
 """A class for every stored point of a scan."""
 
+import dataclasses
 import functools
 import os
 from collections.abc import Iterator
@@ -12,7 +13,7 @@ from tqdm import tqdm
 from pointnet_tf.data import samples
 from pointnet_tf.data.readers.scan import Scan
 from pointnet_tf.geometry import blocks, sampling
-from pointnet_tf.graph.model import StoredModel
+from pointnet_tf.graph.exported import AnyModel, ExportedModel
 from pointnet_tf.tasks.probabilities import softmax
 from pointnet_tf.tasks.segment import Labelling
 
@@ -23,7 +24,7 @@ _MOST_NEAREST = 1 << 21  # of a scene's points, those that a dropped point may t
 
 
 def label(
-    stored: StoredModel, scan: Scan, cloud: np.ndarray, sample: samples.Sample, with_probabilities: bool
+    stored: AnyModel, scan: Scan, cloud: np.ndarray, sample: samples.Sample, with_probabilities: bool
 ) -> Labelling:
     """From the `cloud` that was made of a scan's `sample`. A point that is not in it takes the nearest one's answer."""
     spec, answered = stored.spec, np.zeros(len(scan), bool)
@@ -58,7 +59,7 @@ def label(
     return Labelling(class_ids, probabilities, spec.class_names, spec.codes)
 
 
-def scene_probabilities(stored: StoredModel, cloud: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+def scene_probabilities(stored: AnyModel, cloud: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
     """For each window of an [N, C] scene: its rows, the probabilities of its cells, and the cell of each row."""
     scene = stored.spec.preprocess(cloud)
     windows = list(blocks.windows(scene, _WINDOW, blocks.BLOCK / 2))
@@ -74,19 +75,35 @@ def scene_probabilities(stored: StoredModel, cloud: np.ndarray) -> Iterator[tupl
 
 
 def _window(
-    stored: StoredModel, scene: np.ndarray, window: tuple[np.ndarray, int]
+    stored: AnyModel, scene: np.ndarray, window: tuple[np.ndarray, int]
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Blends two grids of blocks, half a block apart. A grid's weight falls to zero at its blocks' sides."""
-    (rows, own), spec, network = window, stored.spec, stored.network
+    (rows, own), spec = window, stored.spec
+    if isinstance(stored, ExportedModel):  # which describes the points itself
+        spec = dataclasses.replace(spec, model="custom")
     points, numbers = spec.voxel_downsample(scene[rows])
     wanted = np.zeros(len(points), bool)
     wanted[numbers[:own]] = True
     total, rng = np.zeros((len(points), len(spec.class_names)), np.float32), np.random.default_rng(0)
     is_one_block = own == len(scene) and points[:, :3:2].max() - points[:, :3:2].min() < blocks.BLOCK
     for shift in (0.0, blocks.BLOCK / 2)[: 2 - is_one_block]:
-        chunks, chances = blocks.chunks(points, spec.num_point, shift, rng), np.zeros_like(total)
-        chunks, step = chunks[wanted[chunks].any(axis=1)], -(-_AT_ONCE // spec.num_point)
-        for some in np.split(chunks, range(step, len(chunks), step)):
-            chances[some] = network(spec.features(points[some]), start=network.features)["logits"]
+        chances = np.zeros_like(total)
+        for some in _batches(stored, points, wanted, shift, rng):
+            chances[some] = (
+                stored.network(spec.as_input(points[some]))
+                if isinstance(stored, ExportedModel)
+                else stored.network(spec.features(points[some]), start=stored.network.features)
+            )["logits"]
         total += softmax(np, chances) * blocks.centrality(points, shift)[:, None]
     return rows[:own], total / total.sum(axis=1, keepdims=True), numbers[:own]
+
+
+def _batches(
+    stored: AnyModel, points: np.ndarray, wanted: np.ndarray, shift: float, rng: np.random.Generator
+) -> list[np.ndarray]:
+    """[B, N] rows, of the blocks that have a `wanted` point. An export that describes points needs whole blocks."""
+    if isinstance(stored, ExportedModel) and stored.spec.sees_surroundings:
+        return [rows[None] for rows in blocks.rows_of_blocks(points, shift) if wanted[rows].any()]
+    chunks, step = blocks.chunks(points, stored.spec.num_point, shift, rng), -(-_AT_ONCE // stored.spec.num_point)
+    chunks = chunks[wanted[chunks].any(axis=1)]
+    return np.split(chunks, range(step, len(chunks), step))

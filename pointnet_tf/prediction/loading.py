@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from pointnet_tf import geometry
 from pointnet_tf.data.readers.fields import channels_of, parse_layout
 from pointnet_tf.errors import PointNetError, naming
+from pointnet_tf.graph.exported import SUFFIXES
 from pointnet_tf.graph.model import StoredModel, open_graph
 from pointnet_tf.graph.stored import Node, StoredGraph, read_graph
 
@@ -65,9 +66,9 @@ def _opened(graph: StoredGraph, channels: tuple[str, ...] | None = None) -> Stor
 def model_file(model_path: str | os.PathLike[str]) -> Path:
     """The .keras or .index file that a path stands for."""
     path = Path(__file__).parents[1] / "pretrained" if model_path == BUNDLED else Path(model_path).expanduser()
-    if path.suffix in (".onnx", ".tflite"):
+    if path.suffix.lower() in SUFFIXES:
         raise PointNetError(
-            f"{path} is an export, for its own runtime; give the run folder or .keras file it came from"
+            f"{path} is an export, which lacks the layers; give the run folder or .keras file it came from"
         )
     if path.name == "saved_model.pb":
         path = path.parent

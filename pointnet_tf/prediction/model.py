@@ -20,6 +20,7 @@ from pointnet_tf.data.readers.scan import Scan
 from pointnet_tf.data.samples import Sample, draw_sample, whole_sample
 from pointnet_tf.errors import PointNetError, naming
 from pointnet_tf.geometry.spec import ModelSpec, check_choice
+from pointnet_tf.graph.exported import SUFFIXES, AnyModel, read_export
 from pointnet_tf.graph.model import StoredModel
 from pointnet_tf.prediction import labelling, scene_checks
 from pointnet_tf.prediction.loading import BUNDLED, read_model
@@ -34,8 +35,13 @@ Columns = str | Sequence[str] | None
 class Model:
     """What `load` and `train` return."""
 
-    def __init__(self, stored: StoredModel) -> None:
+    def __init__(self, stored: AnyModel) -> None:
         self.stored, self.spec, self.class_names = stored, stored.spec, stored.spec.class_names
+
+    @property
+    def with_layers(self) -> StoredModel:
+        """`stored`, or the error that an ONNX or LiteRT export is not one."""
+        return self.stored if isinstance(self.stored, StoredModel) else read_model(self.stored.path)
 
     def read_sample(self, source: Source, channels: Columns = None) -> Sample:
         """The points that the model takes from a source, as they are stored there."""
@@ -173,7 +179,7 @@ def load(
     model: str | os.PathLike[str] | None = None,
     channels: str | Sequence[str] | None = None,
 ) -> Model:
-    """Opens a run folder, a .keras file, a SavedModel or a TF1 checkpoint prefix; by default, the bundled model.
+    """Opens a run folder, a .keras file, an export or a TF1 checkpoint prefix; by default, the bundled model.
 
     Args:
         model: A .py file to run first, for layer classes that the model needs and does not store. Or the name of a
@@ -184,7 +190,8 @@ def load(
         from pointnet_tf.models.custom import import_file
 
         import_file(Path(str(model)).expanduser())
-    stored = read_model(model_path, channels)
+    path = Path(model_path).expanduser()
+    stored = read_export(path) if path.suffix.lower() in SUFFIXES else read_model(model_path, channels)
     if model and not is_file and model != stored.spec.model:
         raise PointNetError(f"{model_path} is a {stored.spec.model}, but --model says {model}")
     return Model(stored)

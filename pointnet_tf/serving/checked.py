@@ -9,10 +9,12 @@ import numpy as np
 
 from pointnet_tf import atomic
 from pointnet_tf.errors import PointNetError
+from pointnet_tf.graph.exported import RUNTIMES
 from pointnet_tf.graph.model import StoredModel
 from pointnet_tf.nn import backend
 from pointnet_tf.nn.saving import to_keras
 from pointnet_tf.serving.quantize import Quantized, fit_int8_ranges
+from pointnet_tf.serving.signature import Outputs, on_raw_clouds
 from pointnet_tf.tasks import task_of
 
 _MODULES = {"saved_model": "saved_model", "onnx": "onnx_model", "litert": "litert"}
@@ -27,6 +29,7 @@ def export(
     path: Path,
     training_clouds: np.ndarray | None = None,
     source: keras.Model | None = None,
+    minimal: bool = False,
 ) -> str:
     """Writes the model and returns what the check found. `source` is its Keras model, if that is at hand.
 
@@ -38,12 +41,7 @@ def export(
         )
     if form != "onnx" and not backend.is_tensorflow():
         raise PointNetError(f"exporting {form} needs KERAS_BACKEND=tensorflow")
-    try:
-        module = importlib.import_module(f"pointnet_tf.serving.{_MODULES[form]}")
-    except ModuleNotFoundError as error:
-        raise PointNetError(
-            f"exporting {form} needs the package {error.name}; in the checkout, run: pip install '.[export]'"
-        ) from error
+    module = importlib.import_module(f"pointnet_tf.serving.{_MODULES[form]}")
     quantized: Quantized = {}
     if training_clouds is None:
         batches = _random_batches(model)
@@ -52,12 +50,17 @@ def export(
         held = training_clouds[2::3] if len(training_clouds) > 2 else training_clouds
         batches = np.split(held, range(1, len(held), 8))  # of two sizes
 
-    source = source or to_keras(model.graph)
+    in_keras = source or to_keras(model.graph)
+
+    def by_keras(clouds: np.ndarray) -> Outputs:
+        return {"logits": np.asarray(in_keras(clouds, training=False))}
+
     with atomic.replacing(path) as scratch:
-        module.write(model, scratch, quantized)
+        module.write(model, scratch, quantized, minimal)
+        served = RUNTIMES[form](scratch)[0] if form in RUNTIMES else module.load(scratch)
         found, expected = (
-            np.concatenate([np.asarray(run(batch)).reshape(-1, len(model.spec.class_names)) for batch in batches])
-            for run in (module.runner(scratch), functools.partial(source, training=False))
+            np.concatenate([np.reshape(run(batch)["logits"], (-1, len(model.spec.class_names))) for batch in batches])
+            for run in (served, by_keras if minimal else functools.partial(on_raw_clouds, model, by_keras))
         )
         if quantized:
             same = task_of(model.spec).decide(found) == task_of(model.spec).decide(expected)
@@ -77,7 +80,7 @@ def _random_batches(model: StoredModel) -> list[np.ndarray]:
     _, fixed, width = model.input_shape
     rng, sizes = (
         np.random.default_rng(0),
-        [(1, model.spec.num_point), (3, fixed or model.network.example.shape[1] + 40)],
+        [(1, model.spec.num_point), (3, fixed or min(model.network.example.shape[1] + 40, model.spec.num_point))],
     )
     batches = [rng.random((*size, width), np.float32) for size in sizes]
     for batch in batches:

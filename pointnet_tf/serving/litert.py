@@ -2,18 +2,20 @@
 
 import contextlib
 import io
+import json
 import re
 import tempfile
+import zipfile
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
 import tensorflow as tf
-from ai_edge_litert.interpreter import Interpreter
 from tensorflow.lite.python.convert_phase import ConverterError
 
 from pointnet_tf.errors import PointNetError
 from pointnet_tf.geometry import Array
+from pointnet_tf.graph.exported import DESCRIPTION_FILE, description
 from pointnet_tf.graph.model import StoredModel
 from pointnet_tf.nn.runtime import KerasRuntime
 from pointnet_tf.serving import saved_model
@@ -65,9 +67,5 @@ def write(model: StoredModel, path: Path, quantized: Quantized, minimal: bool = 
             raise PointNetError(
                 f"LiteRT cannot hold this model: it lacks {lacking[1] if lacking else error}"
             ) from error
-
-
-def runner(path: Path) -> Callable[[np.ndarray], np.ndarray]:
-    """Loads an export as its users do, and returns a function from clouds to logits."""
-    serve = Interpreter(model_content=path.read_bytes()).get_signature_runner()
-    return lambda clouds: serve(points=clouds)["logits"]
+    with zipfile.ZipFile(path, "a") as attached:  # where LiteRT's own tools keep a model's files
+        attached.writestr(DESCRIPTION_FILE, json.dumps(description(model)))

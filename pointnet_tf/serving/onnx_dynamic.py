@@ -15,7 +15,9 @@ class DynamicGraph(Graph):
         return self.node("Gather", [self.node("Shape", [value], value.shape), axis], value.shape[axis])
 
     def arange(self, *bounds: Any) -> Value:
-        return self.node("Range", [*bounds, 1][:3], np.arange(*(getattr(one, "example", one) for one in bounds)))
+        return self.node(
+            "Range", [*bounds, 1][:3], np.array(range(*(int(getattr(one, "example", one)) for one in bounds)), int)
+        )
 
     def flatnonzero(self, mask: Value) -> Value:
         return self.reshape(self.node("NonZero", [mask], mask.example.nonzero()), [-1])

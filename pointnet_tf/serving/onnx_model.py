@@ -2,17 +2,15 @@
 
 import dataclasses
 import json
-from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 import onnx
-import onnxruntime
 from onnx import helper
 
 from pointnet_tf import __version__
+from pointnet_tf.graph.exported import description
 from pointnet_tf.graph.model import StoredModel
-from pointnet_tf.serving.onnx_dynamic import DynamicGraph
 from pointnet_tf.serving.onnx_graph import Value
 from pointnet_tf.serving.onnx_runtime import OnnxRuntime
 from pointnet_tf.serving.quantize import Quantized
@@ -24,7 +22,7 @@ OPSET, IR_VERSION = 18, 8
 
 def write(model: StoredModel, path: Path, quantized: Quantized, minimal: bool = False) -> None:
     spec, task, runtime = model.spec, task_of(model.spec), OnnxRuntime(quantized)
-    graph = runtime.xp = DynamicGraph()
+    graph = runtime.xp
     points = graph.input(model.network.example, "points")
 
     def network(clouds: Value) -> Outputs:
@@ -47,13 +45,6 @@ def write(model: StoredModel, path: Path, quantized: Quantized, minimal: bool = 
         producer_name="pointnet-tf",
         producer_version=__version__,
     )
-    described = ("class_names", "channels", "num_point", "up_axis", "normalize", "value_ranges", "codes", "categories")
-    helper.set_model_props(proto, {name: json.dumps(getattr(spec, name)) for name in described})
+    helper.set_model_props(proto, {name: json.dumps(value) for name, value in description(model).items()})
     onnx.checker.check_model(proto)
     path.write_bytes(proto.SerializeToString())
-
-
-def runner(path: Path) -> Callable[[np.ndarray], np.ndarray]:
-    """Loads an export as its users do, and returns a function from clouds to logits."""
-    session = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
-    return lambda clouds: session.run(["logits"], {"points": clouds})[0]

@@ -4,14 +4,16 @@ Each pooling becomes a Scan over the clouds, with the layers before it inside, a
 [1, C, N, 1]. Runtimes do best on convolutions, and one cloud's values stay in the cache.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from pointnet_tf.graph.operations import POOLS, Op, in_order
 from pointnet_tf.graph.runtime import Runtime
+from pointnet_tf.serving.onnx_dynamic import DynamicGraph
 from pointnet_tf.serving.onnx_graph import Graph, Value
+from pointnet_tf.serving.onnx_products import WholeProducts
 from pointnet_tf.serving.quantize import Quantized
 
 _POOL = {"max": "Max", "mean": "Average"}
@@ -22,7 +24,7 @@ class OnnxRuntime(Runtime):
     xp: Graph
 
     def __init__(self, quantized: Quantized) -> None:
-        self.xp, self.quantized = Graph(), quantized
+        self.xp, self.quantized = DynamicGraph(), quantized
 
     def inputs_of(self, op: Op) -> Sequence[Op]:
         """A pooling reads what its per-point ancestors read: the features, and tensors such as transforms."""
@@ -42,6 +44,9 @@ class OnnxRuntime(Runtime):
             return xp.reshape(body.run([op], known)[0], [-1])
 
         return self.xp.each_cloud(pooled, inputs, body.xp)
+
+    def features(self, clouds: Value, compute: Callable[..., Value]) -> Value:
+        return compute(WholeProducts(self.xp), clouds)
 
     def relu(self, net: Value, slope: float) -> Value:
         operator, options = ("LeakyRelu", {"alpha": float(slope)}) if slope else ("Relu", {})

@@ -4,9 +4,9 @@ import functools
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
-import numpy as np
 import tensorflow as tf
 
+from pointnet_tf.geometry import Array
 from pointnet_tf.graph.model import StoredModel
 from pointnet_tf.nn import search
 from pointnet_tf.nn.runtime import TiledRuntime
@@ -71,7 +71,7 @@ def save(model: StoredModel, networks: Mapping[str, Callable], path: str | Path,
         raise OSError(f"cannot write {path}: {error.message}") from error
 
 
-def runner(path: Path) -> Callable[[np.ndarray], np.ndarray]:
-    """Loads an export as its users do, and returns a function from clouds to logits."""
+def load(path: Path) -> Callable[[Array], Outputs]:
+    """As its users do."""
     loaded = tf.saved_model.load(str(path))
-    return lambda clouds: loaded.signatures["serving_default"](points=clouds)["logits"].numpy()
+    return lambda points: loaded.signatures["serving_default"](points=points)

@@ -11,7 +11,7 @@ from pointnet_tf.graph.model import StoredModel
 Outputs = dict[str, Array]
 
 
-def on_raw_clouds(model: StoredModel, network: Callable[[Array], Outputs], points: Array, xp: Any) -> Outputs:
+def on_raw_clouds(model: StoredModel, network: Callable[[Array], Outputs], points: Array, xp: Any = np) -> Outputs:
     """The `network`'s outputs for cleaned points. A cloud that has no usable point gets NaN logits.
 
     A plain Keras model is left as it is, as it may give a meaning to zeros or to the order of the points.

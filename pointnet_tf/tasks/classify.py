@@ -11,7 +11,7 @@ import numpy as np
 from pointnet_tf.geometry import Array
 from pointnet_tf.geometry.spec import ModelSpec
 from pointnet_tf.tasks.calibration import known_score, objectness
-from pointnet_tf.tasks.probabilities import softmax, softplus
+from pointnet_tf.tasks.probabilities import log_softmax, softmax, softplus
 from pointnet_tf.tasks.scores import Scores
 
 
@@ -81,12 +81,12 @@ class Classify:
     def loss(self, logits: Array, targets: Array, xp: Any, objective: Objective = Objective()) -> Array:  # noqa: B008
         """[B, classes], [B] -> [B]: the cross-entropy. A non-object has no label, and should favour no class."""
         truth, smoothing = self._one_hot(targets, xp), objective.label_smoothing
-        losses = -xp.sum((truth * (1 - smoothing) + smoothing / self.num_outputs) * xp.log_softmax(logits), axis=-1)
+        losses = -xp.sum((truth * (1 - smoothing) + smoothing / self.num_outputs) * log_softmax(xp, logits), axis=-1)
         weights = objective.class_weights
         losses = losses * xp.sum(truth if weights is None else truth * weights, axis=-1)
         if not objective.non_objects:
             return losses
-        odds, unsure = objectness(logits, xp), -xp.mean(xp.log_softmax(logits), axis=-1) - math.log(self.num_outputs)
+        odds, unsure = objectness(logits, xp), -xp.mean(log_softmax(xp, logits), axis=-1) - math.log(self.num_outputs)
         return xp.where(targets >= 0, losses + softplus(xp, -odds), unsure + softplus(xp, odds))
 
     def correct(self, logits: Array, targets: Array, xp: Any) -> Array:
@@ -103,7 +103,7 @@ class Classify:
 
     def _one_hot(self, targets: Array, xp: Any) -> Array:
         """All zeros for an unlabelled point."""
-        return xp.cast(xp.equal(targets[..., None], xp.arange(self.num_outputs)), "float32")
+        return xp.where(xp.equal(targets[..., None], xp.arange(self.num_outputs)), 1.0, 0.0)
 
     def decide(self, logits: Array, xp: Any = np) -> Array:
         """Logits -> answers that can be compared with targets."""

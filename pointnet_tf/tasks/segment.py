@@ -88,4 +88,4 @@ class Segment(Classify):
         return {}
 
     def _mean_over_labelled(self, values: Array, targets: Array, xp: Any) -> Array:
-        return xp.sum(values, axis=1) / xp.maximum(xp.sum(xp.cast(targets >= 0, "float32"), axis=1), 1.0)
+        return xp.sum(values, axis=1) / xp.maximum(xp.sum(xp.where(targets >= 0, 1.0, 0.0), axis=1), 1.0)

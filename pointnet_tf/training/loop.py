@@ -133,6 +133,8 @@ class Trainer:
         libraries = {name: metadata.version(name) for name in ("keras", "numpy")}
         libraries[keras.backend.backend()] = sys.modules[keras.backend.backend()].__version__
         self.folder.write_config({**plan.config(), "versions": {"pointnet_tf": __version__, **libraries}})
+        if self.strategy.replicas == 1:
+            _note(backend.device_in_words())
         shapes = "chunks of blocks" if plan.spec.task == "scenes" else "shapes"
         _note(
             f"{len(plan.batches.indices)} training {shapes} in {len(plan.spec.class_names)} classes; "
@@ -143,7 +145,8 @@ class Trainer:
         progress, batches = self.progress, self.plan.batches
         augmentation, rows = self.plan.settings.augmentation_in(progress.epoch), self.strategy.share(batches.size)
         started = time.perf_counter() - progress.seconds
-        under_way, stopping = [], False  # a GPU works on one step while the next is sent
+        under_way: list[Any] = []  # a GPU works on one step while the next is sent
+        stopping = False
 
         def record() -> None:
             loss, correct = np.asarray(under_way.pop(0)).tolist()

@@ -52,7 +52,11 @@ class Step:
         self.optimizer.build(self.network.trainable_variables)
         for layer in backend.layers_in(model, ConvMaxPool):
             layer.approximate = settings.approximate
-        self._groups = (self.network.trainable_variables, self.network.non_trainable_variables, self.optimizer.variables)
+        self._groups = (
+            self.network.trainable_variables,
+            self.network.non_trainable_variables,
+            self.optimizer.variables,
+        )
         self._held: Sequence[list[Array]] | None = None
         self._transform_rate = settings.transform_rate
         slowed = {
@@ -71,7 +75,9 @@ class Step:
     def update_model(self) -> None:
         """Call this before the model is used. With JAX the step holds the newest values, as assigning them is slow."""
         held, self._held = self._held, None
-        for variable, value in zip(keras.tree.flatten(self._groups), keras.tree.flatten(held), strict=True) if held else ():
+        for variable, value in (
+            zip(keras.tree.flatten(self._groups), keras.tree.flatten(held), strict=True) if held else ()
+        ):
             variable.assign(value)
 
     def state(self) -> dict[str, np.ndarray]:
