@@ -29,7 +29,7 @@ def serve(path, points):
 @pytest.mark.parametrize("name", ["model.onnx", "model.tflite"])
 def test_int8_is_calibrated_on_the_runs_shards_and_stays_close(run, tmp_path, name):
     assert main(["export", f"--model_path={run}", f"--output={tmp_path / name}", "--quantize"]) == 0
-    points = (np.random.default_rng(0).normal(size=(4, 45, 3)) * [1, 8, 1]).astype(np.float32)
+    points = (np.random.default_rng(0).normal(size=(4, 32, 3)) * [1, 8, 1]).astype(np.float32)
     found, exact = serve(tmp_path / name, points), read_model(run).network(points)
     error = np.linalg.norm(found["global_feature"] - exact["global_feature"]) / np.linalg.norm(exact["global_feature"])
     assert 1e-4 < error < 0.1

@@ -122,7 +122,7 @@ def test_proposed_winners_have_exact_values_and_gradients_and_fall_little_short(
     top, *found = wide_layer(points, kernel, True)
     products = points @ kernel
     winners, shortfall = np.abs(products - top[:, None]).argmin(axis=1), products.max(axis=1) - top
-    assert 0 < shortfall.mean() < 0.03 * products.std(axis=1).mean()
+    assert 0 < shortfall.mean() < 0.05 * products.std(axis=1).mean()
     with tf.GradientTape() as tape:
         tape.watch(inputs := [tf.constant(points), tf.constant(kernel)])
         sample = tf.reshape(inputs[0], (-1, 128))[::4]

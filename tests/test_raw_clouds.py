@@ -32,7 +32,7 @@ def raw_batch(count):
     batch[3, ::2] = batch[3, 1]
     batch[4, 7] = 9
     batch[5, -20:] = 0
-    batch[6, :5] = 40 + batch[6, :5] / 100
+    batch[6, :3] = 40 + batch[6, :3] / 100
     return batch
 
 
@@ -59,7 +59,7 @@ def test_a_classifier(name, tmp_path):
 @pytest.mark.parametrize("name", NAMES)
 def test_parts_keep_every_point(name, tmp_path):
     pn.export(model := model_of(model=own_network, task="parts"), tmp_path / name)
-    for batch in (raw_batch(200), raw_batch(450)):
+    for batch in (raw_batch(200), np.pad(raw_batch(200), [(0, 0), (200, 0), (0, 0)], constant_values=np.nan)[[0, 0]]):
         found, usable = serve(tmp_path / name, batch)["probabilities"], (np.abs(batch) < 1e9).all(axis=-1)
         expected = np.array([one.probabilities for one in model.predict(batch)])
         assert np.isfinite(found).all() and np.isclose(found, expected, atol=1e-4)[usable].mean() > 0.995

@@ -57,7 +57,7 @@ def overwrite(flags: FlagValues, text: str) -> None:
 
 
 def gpu(flags: FlagValues, more: str = "") -> None:
-    text = f"The GPU to use, counted among the visible ones. -1: the CPU, which is also used if there is no GPU and this is not given. {more}"
+    text = f"The GPU to use, counted among the visible ones, or -1 for the CPU. Unless given, it need not exist. {more}"
     absl_flags.DEFINE_string("gpu", "0", text, flag_values=flags)
 
 

@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 
 from pointnet_tf import geometry
-from pointnet_tf.geometry import Array, shape_features
+from pointnet_tf.geometry import Array, cells, shape_features
 from pointnet_tf.geometry.patches import COLUMN, IDENTITY, ROW, UPPER, cross, dot, is_largest, outer, pick, root, unit
 
 POSES = 4
@@ -30,13 +30,14 @@ _EYE = np.eye(3, dtype=np.float32)
 _SIGNS = np.array([[1, 1, 1], [1, -1, -1], [-1, 1, -1], [-1, -1, 1]], np.float32)  # of the axes, in each pose
 
 
-def describe(clouds: Array, channels: Sequence[str], xp: Any = np, count: int | None = None) -> Array:
+def describe(clouds: Array, channels: Sequence[str], xp: Any = np, count: int | None = None, most: int = 0) -> Array:
     """[B, N, C] -> [B, N, F] in one pose, starting with the rotated xyz. `count` keeps only the first so many points.
 
-    Time and memory grow with N squared.
+    Neighbours are looked for among so many points at `most`, or `SUPPORT` if that is more.
     """
     clouds = geometry.normalize(clouds, "sphere", xp)
-    found = shape_features.surface(clouds[:, :count, :3], clouds[..., :3], RADII, xp)
+    support = cells.evenly(clouds[..., :3], max(most, shape_features.SUPPORT), xp)
+    found = shape_features.surface(clouds[:, :count, :3], support, RADII, xp, own_weight=1e-6)
     parts = along_axes(*principal_axes(found.spread, xp), clouds[:, :count], found, channels, xp)
     return xp.concatenate(parts, axis=-1)
 

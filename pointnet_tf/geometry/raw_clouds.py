@@ -11,10 +11,11 @@ from pointnet_tf.geometry.patches import distance_factors
 from pointnet_tf.geometry.spec import ModelSpec
 
 _LANDMARKS, _LONELIEST = 24, 8  # points of a cloud whose neighbours the quick test counts
+_ALL, _NEAREST_OF = 1 << 30, 4096
 
 
 class Cleaned(NamedTuple):
-    clouds: Array  # [B, M, C]; M is at most `num_point`, but for scenes
+    clouds: Array  # [B, M, C]; M is N for a model that labels points, and otherwise at most `num_point`
     places: Array  # [B, N]: for a model that labels points, the row that answers for each raw point
     is_empty: Array  # [B] booleans: a cloud with no usable point
 
@@ -23,7 +24,7 @@ def clean(clouds: Array, spec: ModelSpec, xp: Any = np) -> Cleaned:
     """Of [B, N, C] clouds. Time and memory are in proportion to N, and no cloud affects another."""
     magnitudes = xp.matmul(xp.abs(clouds), np.ones((spec.input_width, 1), np.float32))
     usable = xp.squeeze(magnitudes, 2) < cleaning.LARGEST_COORDINATE  # which NaN is not
-    usual = clouds if spec.task == "scenes" else clouds[:, : spec.num_point]
+    usual = clouds if spec.labels_points else clouds[:, : spec.num_point]
     size, found = length(usual, xp, 1), count_true(usable, xp)
     numbers, everywhere = xp.arange(0, length(clouds, xp)), xp.arange(0, length(clouds, xp, 1))
     waiting = numbers
@@ -36,10 +37,16 @@ def clean(clouds: Array, spec: ModelSpec, xp: Any = np) -> Cleaned:
             xp.where(xp.expand_dims(is_usable, 1), cloud, 0.0),
             is_usable | (count_true(is_usable, xp) < 1),
         )
-        rows, own_places = (_of_scene if spec.task == "scenes" else _of_object)(cloud[:, :3], is_usable, size, xp)
-        here = xp.expand_dims(xp.equal(numbers, waiting[0]), 1)
-        result = xp.where(xp.expand_dims(here, 1), xp.take(cloud, rows, axis=0), result)
-        return waiting[1:], result, xp.where(here, own_places(), places) if spec.labels_points else places
+        xyz, here = cloud[:, :3], xp.expand_dims(xp.equal(numbers, waiting[0]), 1)
+        kept = _in_scene(xyz, is_usable, xp) if spec.task == "scenes" else _in_object(xyz, is_usable, spec, xp)
+        cloud = where_true(cloud, kept, xp)
+        if spec.labels_points:  # all that are kept come first
+            places = xp.where(here, _places(xyz, kept, xp), places)
+            repeats = sampling.even_order(cloud[:, :3], size - length(cloud, xp), in_order=False, xp=xp)
+            cloud = xp.concatenate([cloud, xp.take(cloud, repeats, axis=0)], axis=0)
+        else:
+            cloud = xp.take(cloud, sampling.even_order(cloud[:, :3], size, in_order=False, xp=xp), axis=0)
+        return waiting[1:], xp.where(xp.expand_dims(here, 1), cloud, result), places
 
     start = (waiting, usual, xp.minimum(xp.expand_dims(numbers, 1), 0) + everywhere)
     _, result, places = dynamic.loop(lambda waiting, *_: length(waiting, xp) > 0, clean_next, start, xp)
@@ -68,9 +75,10 @@ def _may_be_raw(xyz: Array, xp: Any) -> Array:
     return is_stray | (xp.min(gaps[0], axis=1) < 2e-6) | (xp.max(squares, axis=(1, 2)) > (1.1 * cleaning.FAR) ** 2)
 
 
-def _of_object(xyz: Array, usable: Array, size: Array, xp: Any) -> tuple[Array, Any]:
-    """The [size] rows that stand for [N, 3] points, and a function that gives the nearest of them to each point."""
-    drawn = rows = evenly(xp.flatnonzero(usable), BEFORE_REPEATS, xp)
+def _in_object(xyz: Array, usable: Array, spec: ModelSpec, xp: Any) -> Array:
+    """[N, 3] -> [N] booleans: the points that are no repeats, empty pixels or strays; or some of very many."""
+    searched, examined = (_ALL, _ALL) if spec.labels_points else (BEFORE_REPEATS, EXAMINED)
+    drawn = rows = evenly(xp.flatnonzero(usable), searched, xp)
 
     def at(rows: Array) -> Array:
         return xp.take(xyz, rows, axis=0)
@@ -83,27 +91,33 @@ def _of_object(xyz: Array, usable: Array, size: Array, xp: Any) -> tuple[Array, 
     counts = [count_true(xp.take(mask, drawn, axis=0), xp) for mask in (is_zero, ~is_zero, kept & ~is_zero)]
     zeros, others, distinct = (dynamic.cast(count, "float32", xp) for count in counts)
     kept = kept & ~(is_zero & cleaning.zeros_are_empty_pixels(zeros, others, distinct, xp) & (others > 0))
-    rows = evenly(xp.flatnonzero(kept), EXAMINED, xp)
-    rows = where_true(rows, ~cleaning.strays(at(rows), xp), xp)
-    rows = xp.take(rows, sampling.even_order(at(rows), size, in_order=False, xp=xp), axis=0)
-
-    def nearest() -> Array:
-        points, others = xyz - at(rows[:1]), at(rows) - at(rows[:1])
-        places = cleaning.of_distances(lambda squares: xp.argmin(squares, axis=1), points, others, xp)
-        return places if xp is np else xp.cast(places, xp.integer)
-
-    return rows, nearest
+    rows = evenly(xp.flatnonzero(kept), examined, xp)
+    return dynamic.marked(where_true(rows, ~cleaning.strays(at(rows), xp), xp), length(xyz, xp), xp)
 
 
-def _of_scene(xyz: Array, usable: Array, size: Array, xp: Any) -> tuple[Array, Any]:
-    """As `_of_object`, but a scene keeps every point that lies near it. Any other takes its predecessor's answer."""
+def _in_scene(xyz: Array, usable: Array, xp: Any) -> Array:
+    """[N, 3] -> [N] booleans: the points that are neither empty pixels nor far outside it."""
     zeros = count_true(is_zero := usable & _is_zero(xyz, xp), xp)
     usable = usable & ~(is_zero & (zeros > NEIGHBOURS) & (zeros < count_true(usable, xp)))
     low, high = cleaning.scene_bounds(xp.swapaxes(evenly(where_true(xyz, usable, xp), EXAMINED, xp), 0, 1), xp)
-    kept = usable & (count_true((xyz < low) | (xyz > high), xp) < 1)
-    rows = xp.flatnonzero(kept)
-    filled = xp.take(rows, xp.arange(0, size) % length(rows, xp), axis=0)
-    return filled, lambda: xp.maximum(xp.cumsum(count_true(xp.expand_dims(kept, 1), xp), axis=0) - 1, 0)
+    return usable & (count_true((xyz < low) | (xyz > high), xp) < 1)
+
+
+def _places(xyz: Array, kept: Array, xp: Any) -> Array:
+    """[N]: the place of each point among those that are kept or, if it is not, of one nearby."""
+    among_kept, among_dropped = (
+        xp.maximum(xp.cumsum(count_true(xp.expand_dims(mask, 1), xp), axis=0) - 1, 0) for mask in (kept, ~kept)
+    )
+
+    def with_nearest() -> Array:
+        rows = evenly(xp.flatnonzero(kept), _NEAREST_OF, xp)
+        centred = xyz - xp.take(xyz, rows[:1], axis=0)
+        dropped, others = where_true(centred, ~kept, xp), xp.take(centred, rows, axis=0)
+        nearest = cleaning.of_distances(lambda squares: xp.argmin(squares, axis=1), dropped, others, xp)
+        nearest = xp.take(xp.take(among_kept, rows, axis=0), dynamic.cast(nearest, "int32", xp), axis=0)
+        return xp.where(kept, among_kept, xp.take(nearest, among_dropped, axis=0))
+
+    return dynamic.only_if(count_true(~kept, xp) > 0, with_nearest, among_kept, xp)
 
 
 def _is_zero(xyz: Array, xp: Any) -> Array:

@@ -231,7 +231,7 @@ class ModelSpec(CloudSpec):
             return anchors.describe(clouds, self.channels, count, self.rotation_invariant, xp)
         points = clouds[..., :-1] if self.categories else clouds
         if self.rotation_invariant:
-            points = invariance.describe(points, self.channels, xp, count)
+            points = invariance.describe(points, self.channels, xp, count, self.num_point)
         else:
             points = shape_features.upright(points, xp, count) if self.is_local else points[:, :count]
         if not self.categories:

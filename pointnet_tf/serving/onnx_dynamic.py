@@ -14,10 +14,10 @@ class DynamicGraph(Graph):
     def length(self, value: Value, axis: int) -> Value:
         return self.node("Gather", [self.node("Shape", [value], value.shape), axis], value.shape[axis])
 
-    def arange(self, *bounds: Any) -> Value:
-        return self.node(
-            "Range", [*bounds, 1][:3], np.array(range(*(int(getattr(one, "example", one)) for one in bounds)), int)
-        )
+    def arange(self, start: Any, stop: Any, step: Any = 1) -> Value:
+        bounds = [start, stop, step]
+        first, last, stride = (int(getattr(one, "example", one)) for one in bounds)
+        return self.node("Range", bounds, np.arange(first, last, stride))
 
     def flatnonzero(self, mask: Value) -> Value:
         return self.reshape(self.node("NonZero", [mask], mask.example.nonzero()), [-1])
