@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from pointnet_tf.api.evaluate import evaluate
     from pointnet_tf.api.export import export
     from pointnet_tf.api.prepare import prepare
+    from pointnet_tf.api.similar import similar
     from pointnet_tf.api.train import train
     from pointnet_tf.errors import PointNetError
     from pointnet_tf.models.build import get_model
@@ -23,11 +24,11 @@ if TYPE_CHECKING:
 __version__ = "0.2.0"
 __all__ = [
     "PointNetError", "evaluate", "export", "feature_transform_net", "get_model", "input_transform_net", "load",
-    "prepare", "tf_util", "train",
+    "prepare", "similar", "tf_util", "train",
 ]  # fmt: skip
 
 _HOMES = {
-    **{name: f"api.{name}" for name in ("prepare", "train", "evaluate", "export")},
+    **{name: f"api.{name}" for name in ("prepare", "train", "evaluate", "export", "similar")},
     **dict.fromkeys(("feature_transform_net", "input_transform_net"), "models.transform_nets"),
     "PointNetError": "errors",
     "get_model": "models.build",

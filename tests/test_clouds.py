@@ -148,4 +148,4 @@ def test_find_files(tmp_path):
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).touch()
     (tmp_path / "b" / "circle").symlink_to(tmp_path)
-    assert folders.find_files(tmp_path, pytest.fail) == [tmp_path / "a.xyz", tmp_path / "b" / "c.PLY"]
+    assert folders.find_files(tmp_path, pytest.fail) == [str(tmp_path / "a.xyz"), str(tmp_path / "b" / "c.PLY")]

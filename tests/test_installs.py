@@ -1,7 +1,9 @@
 """What works on each install and device."""
 
 import json
+import os
 import shutil
+import sysconfig
 
 import numpy as np
 import pytest
@@ -16,7 +18,8 @@ def test_the_notebook_goes_from_install_to_a_picture(tmp_path):
     cells = json.loads((ROOT / "examples/quickstart.ipynb").read_bytes())["cells"]
     install, *rest = ("".join(cell["source"]) for cell in cells if cell["cell_type"] == "code")
     (tmp_path / "cells.ipy").write_text("\n".join([install.replace("%pip", "!echo"), *rest]))
-    done = run_python("-m", "IPython", "--HistoryManager.enabled=False", "cells.ipy", cwd=tmp_path)
+    path = {"PATH": os.pathsep.join([sysconfig.get_path("scripts"), os.environ["PATH"]])}
+    done = run_python("-m", "IPython", "--HistoryManager.enabled=False", "cells.ipy", cwd=tmp_path, env=path)
     assert not done.returncode and "install --quiet .." in done.stdout and "\nsphere " in done.stdout, done
     assert (tmp_path / "ball_pointnet.png").stat().st_size > 10_000 and (tmp_path / "log/saved_model").is_dir()
 

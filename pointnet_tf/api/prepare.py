@@ -15,7 +15,7 @@ from pointnet_tf.data.readers.fields import channels_of, parse_layout
 from pointnet_tf.data.shard_writer import Report, Target, write_shards
 from pointnet_tf.data.shards import DEFAULT_DATA_DIR
 from pointnet_tf.errors import PointNetError
-from pointnet_tf.geometry.spec import MAX_NUM_POINT, CloudSpec, check_count
+from pointnet_tf.geometry.spec import MAX_NUM_POINT, POINT_TASKS, CloudSpec, check_count
 
 
 def prepare(
@@ -23,12 +23,13 @@ def prepare(
     data_dir: str | os.PathLike[str] = DEFAULT_DATA_DIR,
     *,
     task: str | None = None,
-    label_field: str | int | None = None,
+    labels: str | os.PathLike[str] | None = None,
+    label_field: str | int | Sequence[str] | None = None,
     ignore_label: str | int | Sequence[str | int] | None = None,
     num_point: int = 2048,
     up_axis: str | None = None,
     channels: str | Sequence[str] | None = None,
-    normalize: str = "sphere",
+    normalize: str | None = None,
     overwrite: bool = False,
     seed: int = 0,
     test_fraction: float = 0.2,
@@ -38,10 +39,10 @@ def prepare(
     url: str | None = None,
     sha256: str | None = None,
 ) -> Report:
-    """Writes shards to `data_dir` from a folder or zip with a folder for each class, `demo` or `modelnet40`.
+    """Writes shards to `data_dir` from a folder or zip with a folder for each class or a table of `labels`.
 
-    `source` may also be `(clouds, labels)`, or a dictionary of such pairs by split. For the `task` parts or scenes, a
-    folder holds files with labelled points.
+    There are also the sources `demo` and `modelnet40`, and `(clouds, labels)` or a dictionary of such pairs by split.
+    For the `task` parts or scenes, a folder holds files with labelled points.
 
     The keywords are the flags of `pointnet-tf prepare`. `archive` is a zip of the official ModelNet40 shards on disk.
     """
@@ -50,10 +51,12 @@ def prepare(
         raise PointNetError(f"test_fraction must be between 0 and 1, and seed at least 0; got {test_fraction}, {seed}")
     on_disk = isinstance(source, str | os.PathLike)
     task = task or ("parts" if not on_disk and has_point_labels(source) else "classify")  # type: ignore[arg-type]
-    if task == "classify" and (label_field, ignore_label) != (None, None):
-        raise PointNetError("--label_field and --ignore_label are for labelled points; give --task parts or scenes")
+    if task not in POINT_TASKS and ignore_label is not None:
+        raise PointNetError("--ignore_label is for labelled points; give --task parts or scenes")
+    if labels and (task in POINT_TASKS or not on_disk or source in ("demo", "modelnet40")):
+        raise PointNetError("--labels gives each file of a folder or zip a class, or with --task regress its values")
     if task != "classify" and on_disk and source in ("demo", "modelnet40"):
-        raise PointNetError(f"{source} has no labelled points, which --task {task} needs")
+        raise PointNetError(f"{source} has only classes, so it is not for --task {task}")
     listed = (
         ignore_label.split(",")
         if isinstance(ignore_label, str)
@@ -63,11 +66,11 @@ def prepare(
     spec = CloudSpec(
         channels=tuple(channels_of(layout)),
         columns=layout,
-        normalize="none" if task == "scenes" else normalize,
+        normalize="none" if task == "scenes" else normalize or ("center" if task == "regress" else "sphere"),
         up_axis=up_axis or "y",
         format_axes=True,
         task=task,
-        label_field=None if label_field is None else str(label_field),
+        label_field=None if label_field is None else ",".join(map(str, np.ravel(label_field))),
     )
     target = Target(
         Path(data_dir).expanduser(),
@@ -93,6 +96,6 @@ def prepare(
             return download.prepare_modelnet40(target, Path(archive) if archive else None, url, sha256)
         if download.holds_shards(path):
             return download.prepare_modelnet40(target, path)
-        return convert_files(folders.FolderOrZip(path), *reading)
+        return convert_files(folders.FolderOrZip(path), Path(labels).expanduser() if labels else None, *reading)
     finally:
         folders.release_zip()

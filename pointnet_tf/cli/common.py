@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Sequence
+from json import dumps
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -44,12 +45,17 @@ def describe_files(flags: FlagValues) -> None:
 
 
 def normalize(flags: FlagValues) -> None:
-    text = "sphere and box centre each cloud and scale it to fit. center keeps its size, and none its place too."
-    absl_flags.DEFINE_enum("normalize", "sphere", geometry.NORMALIZATIONS, text, flag_values=flags)
+    text = "sphere and box centre each cloud and scale it to fit. center keeps its size, and none its place too. "
+    text += "Unless given: sphere, or center for --task regress."
+    absl_flags.DEFINE_enum("normalize", None, geometry.NORMALIZATIONS, text, flag_values=flags)
 
 
 def json(flags: FlagValues) -> None:
     absl_flags.DEFINE_boolean("json", False, "Print one JSON object a line.", flag_values=flags)
+
+
+def top_k(flags: FlagValues, default: int, text: str) -> None:
+    absl_flags.DEFINE_integer("top_k", default, text, lower_bound=1, flag_values=flags)
 
 
 def overwrite(flags: FlagValues, text: str) -> None:
@@ -81,6 +87,13 @@ def open_model(flags: FlagValues) -> "Model":
     from pointnet_tf.prediction.model import load
 
     return load(chosen_model(flags), model=flags.model, channels=flags.channels)
+
+
+def report(problem: Exception, file: str, as_json: bool) -> None:
+    """Of one file among several."""
+    print(f"error: {problem}", file=sys.stderr)
+    if as_json:
+        print(dumps({"file": file, "error": str(problem).removeprefix(f"{file}: ")}), flush=True)
 
 
 def no_arguments(arguments: Sequence[str]) -> None:

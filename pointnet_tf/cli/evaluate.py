@@ -11,12 +11,15 @@ from absl.flags import FlagValues
 from pointnet_tf.api.evaluate import evaluate
 from pointnet_tf.cli import common
 from pointnet_tf.data.corruptions import CORRUPTIONS
+from pointnet_tf.data.shards import SPLITS
 from pointnet_tf.evaluation.protocol import MAX_VOTES, ROTATIONS
 
 
 def define(flags: FlagValues) -> None:
     common.data_dir(flags, "The shards to score on.")
     common.model_path(flags, "log/model.ckpt")
+    text = "The shapes to score. With train, suspects.csv ranks their files by how likely the label is to be wrong."
+    absl_flags.DEFINE_enum("split", "test", SPLITS, text, flag_values=flags)
     absl_flags.DEFINE_string("dump_dir", "dump", "Where the results go.", flag_values=flags)
     common.num_point(flags, None, "Points a shape. Unless given: as the model was trained, 1024 for the original's.")
     text = "Shapes at a time. The results do not depend on it."
@@ -40,6 +43,9 @@ def define(flags: FlagValues) -> None:
 def run(flags: FlagValues, arguments: Sequence[str]) -> None:
     common.no_arguments(arguments)
     metrics = evaluate(**flags.flag_values_dict(), verbose=True)
-    wrong = round(metrics["count"] * (1 - metrics["accuracy"]))
-    pictures = f", with {wrong} wrong shape(s) drawn" if flags.visu and "miou" not in metrics else ""
-    print(f"Results written to {flags.dump_dir}{pictures}.", file=sys.stderr)
+    more = ""
+    if "calibration_error" in metrics:  # of a classifier
+        more = f", with {round(metrics['count'] * (1 - metrics['accuracy']))} wrong shape(s) drawn" * flags.visu
+        more += ". suspects.csv ranks" if flags.split == "train" else ". `--split train` ranks"
+        more += " the training files whose labels are likely wrong"
+    print(f"Results written to {flags.dump_dir}{more}.", file=sys.stderr)

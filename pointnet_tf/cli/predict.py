@@ -1,11 +1,10 @@
 """usage: pointnet-tf predict FILE_OR_FOLDER... [flags]
 
-Classifies point clouds and meshes, or labels their points. A file that cannot be read is reported, the others are still
-done, and the exit status is 1."""
+Classifies or measures point clouds and meshes, or labels their points. A file that cannot be read is reported, the
+others are still done, and the exit status is 1."""
 
 import json
 import os
-import sys
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -18,7 +17,7 @@ from pointnet_tf.errors import PointNetError
 
 def define(flags: FlagValues) -> None:
     common.model_path(flags)
-    absl_flags.DEFINE_integer("top_k", 3, "How many classes to list.", lower_bound=1, flag_values=flags)
+    common.top_k(flags, 3, "How many classes to list.")
     text = (
         "For labelled points: a file in the input's format, a coloured .ply or a .labels list. For several, a folder."
     )
@@ -41,21 +40,21 @@ def run(flags: FlagValues, arguments: Sequence[str]) -> int:
     model = common.open_model(flags)
     layout_for(model.spec.channels, flags.channels)  # a mistake here is not each file's
     if flags.output and not model.spec.labels_points:
-        raise PointNetError("--output is for a model that labels points, and this one classifies whole files")
+        raise PointNetError("--output is for a model that labels points, and this one is for whole files")
     files: list[tuple[str, str]] = []  # each with the argument that it was found under
     problems: list[Exception] = []
 
-    def report(problem: Exception) -> None:
+    def report(problem: Exception, file: str | None = None) -> None:
         problems.append(problem)
-        print(f"error: {problem}", file=sys.stderr)
+        common.report(problem, file or getattr(problem, "filename", ""), flags.json)
 
     for name in arguments:
         is_folder = os.path.isdir(name)  # noqa: PTH112 (Path.is_dir raises where it may not look)
-        found = list(map(str, find_files(name, report))) if is_folder else [name]
+        found = find_files(name, report) if is_folder else [name]
         if flags.output and Path(name).resolve() in (inside := Path(flags.output).resolve()).parents:
             found = [file for file in found if inside not in Path(file).resolve().parents]  # earlier results
         if not found:
-            report(PointNetError(f"{name}: the folder has no point cloud or mesh files that can be read"))
+            report(PointNetError(f"{name}: the folder has no point cloud or mesh files that can be read"), name)
         files += [(file, name) for file in found]
 
     outputs = output_paths(files, flags.output, flags.overwrite) if flags.output else [None] * len(files)
@@ -64,7 +63,7 @@ def run(flags: FlagValues, arguments: Sequence[str]) -> int:
     )
     for (file, _), output, result in zip(files, outputs, results, strict=True):
         if isinstance(result, PointNetError):
-            report(result)
+            report(result, file)
         elif flags.json:
             print(
                 json.dumps({"file": file, **result.as_json(), **({"output": str(output)} if output else {})}),

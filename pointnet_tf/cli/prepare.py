@@ -4,6 +4,7 @@ usage: pointnet-tf prepare SOURCE --data_dir SHARDS
 
 SOURCE is one of:
   a folder or zip     with a folder for each class, and train and test folders inside or around them, or none;
+                      with a table of labels (--labels);
                       for --task parts or scenes, with files whose points are labelled
   demo                a small set of generated solids
   modelnet40          downloads the official shards (435 MB)
@@ -25,9 +26,13 @@ from pointnet_tf.geometry.spec import TASKS
 
 def define(flags: FlagValues) -> None:
     common.data_dir(flags, "The folder to write the shards to.")
-    text = "A label for each file (classify), or for each point of objects (parts) or of rooms and surveys (scenes)."
+    text = "A class (classify) or numbers (regress) for each file; or a class for each point of objects (parts), or "
+    text += "of rooms and surveys (scenes)."
     absl_flags.DEFINE_enum("task", "classify", TASKS, text, flag_values=flags)
-    text = "The field or column, counted from 0, with a point's label. Unless given: a usual name, or the last column."
+    text = "A table with the columns file and label, and optionally split and group. Unless given: any labels.csv."
+    absl_flags.DEFINE_string("labels", None, text, flag_values=flags)
+    text = "The table's columns to learn, such as height,weight. For labelled points: the field or column, counted "
+    text += "from 0, with a point's label; unless given, a usual name or the last column."
     absl_flags.DEFINE_string("label_field", None, text, flag_values=flags)
     absl_flags.DEFINE_string(
         "ignore_label", None, "The codes of unlabelled points, such as 0 or 0,64.", flag_values=flags

@@ -50,8 +50,10 @@ def run(flags: FlagValues, arguments: Sequence[str]) -> None:
 
     explanation = explain(model.with_layers, cloud, sample.axis_under(spec, up_axis))
     answer = task_of(spec).prediction(explanation.outputs, 5)
-    plot.draw(explanation, answer.top, f"{folders.printable(source.name)}: {answer.label}{answer.doubt}", png)
+    top, title = ([], answer) if spec.task == "regress" else (answer.top, answer.label + answer.doubt)
+    plot.draw(explanation, top, f"{folders.printable(source.name)}: {title}", png)
     with atomic.replacing(ply) as scratch:
         write_points(scratch, sample.values["xyz"][explanation.critical].T, comment=atomic.mark(ply, "visualize"))
     count = len(explanation.critical)
-    print(f"{answer.label} {answer.probability:.1%}{answer.doubt}. Wrote {png}, and {count} critical points to {ply}.")
+    found = f"{answer.label} {answer.probability:.1%}{answer.doubt}" if top else answer
+    print(f"{found}. Wrote {png}, and {count} critical points to {ply}.")

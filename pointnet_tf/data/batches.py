@@ -12,7 +12,7 @@ from pointnet_tf.data.non_objects import random_non_object
 from pointnet_tf.data.store import CloudStore
 from pointnet_tf.geometry.spec import UNLABELLED, ModelSpec
 
-Batch = tuple[np.ndarray, np.ndarray]  # clouds [B, N, C] float32, labels [B] int32
+Batch = tuple[np.ndarray, np.ndarray]  # clouds [B, N, C] float32, and labels [B] or values [B, T]
 
 _SHUFFLE, _AUGMENT, _CUT = range(1, 4)  # independent random streams; `held_out` has the first
 
@@ -53,9 +53,7 @@ class Batches:
             if sources := list(clouds[: max(math.ceil(self.non_objects * self.size) - (rows.start or 0), 0)]):
                 clouds = np.concatenate([clouds, [random_non_object(cloud, self.spec, rng) for cloud in sources]])
                 labels = np.r_[labels, [UNLABELLED] * len(sources)]
-            return augmentation(self.spec.spread(clouds, num_point, rng), self.spec.channels, rng), labels.astype(
-                np.int32
-            )
+            return augmentation(self.spec.spread(clouds, num_point, rng), self.spec.channels, rng), labels
 
         with ThreadPoolExecutor(1) as pool:
             coming = None

@@ -16,6 +16,11 @@ def classes_to_learn(dataset: Dataset) -> dict[str, Any]:
     names = dataset.names()
     if dataset.task == "classify":
         return {"class_names": names}
+    if dataset.task == "regress":
+        values = dataset.targets("train")
+        if constant := [name for name, spread in zip(names, np.ptp(values, axis=0), strict=True) if not spread]:
+            raise PointNetError(f"{dataset.path}: every training shape has the same {constant[0]}")
+        return {"task": "regress", "class_names": names, "target_scales": np.c_[values.mean(0), values.std(0)].tolist()}
     learnt = np.flatnonzero(dataset.class_counts("train")).tolist()
     for split in dataset.splits:
         if unseen := [names[label] for label in np.flatnonzero(dataset.class_counts(split)) if label not in learnt]:
@@ -41,6 +46,8 @@ def class_numbers(
     Classes are matched by name, unless `by_number` or the shards or the model have no names.
     """
     ours, theirs, labels = spec.class_names, dataset.class_names, np.flatnonzero(dataset.class_counts(split))
+    if spec.task == "regress":
+        return np.zeros(1, int), ours
     if (
         spec.codes
         and not spec.categories
@@ -60,6 +67,15 @@ def class_numbers(
     if not theirs and not by_number and ours != numbered:
         print(f"note: {dataset.path} has no shape_names.txt; its labels are taken as the model's", file=sys.stderr)
     return np.arange(len(dataset.names())), (*theirs[: len(ours)], *numbered[len(theirs) :]) if theirs else ours
+
+
+def model_targets(dataset: Dataset, split: str, spec: ModelSpec, numbers: np.ndarray) -> np.ndarray:
+    """The label of each shape by the `class_numbers`, or its values in the model's order."""
+    if spec.task != "regress":
+        return dataset.labels(split) if spec.labels_points else numbers[dataset.labels(split)]
+    if missing := [name for name in spec.class_names if name not in dataset.names()]:
+        raise PointNetError(f"{dataset.path} has no {missing[0]}; it has {', '.join(dataset.names())}")
+    return dataset.targets(split)[:, [dataset.names().index(name) for name in spec.class_names]]
 
 
 def category_numbers(dataset: Dataset, split: str, spec: ModelSpec) -> np.ndarray:

@@ -14,9 +14,10 @@ from pathlib import Path
 import numpy as np
 
 from pointnet_tf import atomic
-from pointnet_tf.data import folders, point_classes, point_sources, splits
+from pointnet_tf.data import folders, point_classes, point_sources, splits, table_sources
 from pointnet_tf.data.folders import FolderOrZip
 from pointnet_tf.data.from_arrays import Arrays, list_arrays
+from pointnet_tf.data.names import TABLE_FILE
 from pointnet_tf.data.readers.fields import Layout
 from pointnet_tf.data.reading import File, InMemory, read_all
 from pointnet_tf.data.shard_writer import Report, Shape, Target, write_shards
@@ -26,22 +27,32 @@ from pointnet_tf.data.survey import FileFacts, survey
 from pointnet_tf.errors import PointNetError
 
 
-def convert_files(source: FolderOrZip, target: Target, layout: Layout, skip_bad: bool, workers: int | None) -> Report:
+def convert_files(
+    source: FolderOrZip, table: Path | None, target: Target, layout: Layout, skip_bad: bool, workers: int | None
+) -> Report:
     """Writes a whole set of shards, or raises an error that lists every unreadable file and writes nothing."""
     files, others = _contents_outside(source, target.data_dir)
-    task = target.spec.task
-    listing = (
-        find_entries(source, files, others) if task == "classify" else point_sources.find_entries(source, files, task)
-    )
+    if target.spec.labels_points:
+        listing = point_sources.find_entries(source, files, target.spec.task)
+    elif from_table := table_sources.find_entries(source, files, table, target.spec):
+        listing = from_table
+    elif target.spec.task == "regress" or target.spec.label_field:
+        raise PointNetError(
+            f"{source.root} has no {TABLE_FILE}; give --labels, or for labelled points --task parts or scenes"
+        )
+    else:
+        listing = find_entries(source, files, others)
+    if not listing.entries:
+        raise PointNetError("\n  ".join(["no file has a label", *listing.notes, *listing.problems]))
     report = Report(sorted({entry.class_name for entry in listing.entries}), notes=listing.notes)
-    report.unreadable = [f"{name}: is in a split list, but not in {source.root}" for name in listing.missing]
+    report.unreadable = listing.problems
     items = {source.path(entry.name): File(FolderOrZip(source.root.absolute()), entry) for entry in listing.entries}
     layout = layout if len(layout) > 1 else listing.layout or layout
     return _convert(listing, items, report, target, layout, skip_bad, workers)
 
 
 def convert_arrays(source: Arrays, target: Target, layout: Layout, skip_bad: bool, workers: int | None) -> Report:
-    listing, class_names, clouds = list_arrays(source, target.spec.labels_points)
+    listing, class_names, clouds = list_arrays(source, target.spec.task)
     items = {entry.name: InMemory(*cloud) for entry, cloud in zip(listing.entries, clouds, strict=True)}
     return _convert(listing, items, Report(class_names, notes=listing.notes), target, layout, skip_bad, workers)
 
@@ -57,7 +68,7 @@ def _convert(
 ) -> Report:
     """`items` has the file or array of each listed entry, under the name that the user knows it by."""
     listed = listing.entries
-    if len(report.class_names) < 2 and not target.spec.labels_points:
+    if len(report.class_names) < 2 and target.spec.task == "classify":
         raise PointNetError("\n  ".join([f"there are fewer than two classes: {report.class_names}", *report.notes]))
     _check_classes(report, listed)
     shown = dict(zip((entry.name for entry in listed), items, strict=True))
@@ -75,7 +86,9 @@ def _convert(
         if report.unreadable and not skip_bad:
             raise PointNetError(
                 f"{len(report.unreadable)} file(s) cannot be read, so nothing was written. "
-                "Mend them, or pass --skip_bad:\n  " + "\n  ".join(sorted(report.unreadable))
+                "Mend them, or pass --skip_bad:\n  "
+                + "\n  ".join(sorted(report.unreadable))
+                + "".join(f"\nnote: {note}" for note in report.notes)
             )
         _check_classes(report, entries)
 
@@ -91,7 +104,7 @@ def _convert(
         numbers = {name: number for number, name in enumerate(report.class_names)}
         labels = np.array([numbers[entry.class_name] for entry in entries])
         spec, notes = survey(files, labels, target.spec, bool(layout))
-        groups = splits.group_copies(np.array([file.fingerprint for file in files]))
+        groups = splits.group_copies(np.array([file.fingerprint for file in files]), [entry.group for entry in entries])
         drawn, entries = [not entry.split for entry in entries], _with_splits(entries, files, groups, target, report)
         if spec.labels_points:
             classes = point_classes.assign_class_ids(
@@ -104,6 +117,7 @@ def _convert(
             notes += classes.notes
             spec = dataclasses.replace(spec, codes=tuple(classes.codes), categories=classes.categories)
             labels = np.array([[*classes.categories, entry.class_name].index(entry.class_name) for entry in entries])
+        report.target_names = listing.target_names if spec.task == "regress" else []
         by_cloud = defaultdict(list)
 
         def shapes() -> Iterator[Shape]:
@@ -115,7 +129,9 @@ def _convert(
                         cloud = (sample := pickle.load(scratch)).to_cloud(spec)
                         of_points = classes.numbers[at][sample.values["label"]] if spec.labels_points else None
                         by_cloud[hashlib.sha256(cloud.tobytes()).digest()].append(entries[at])
-                        yield Shape(split, labels[at], shown[entries[at].name], cloud, groups[at], of_points)
+                        yield Shape(
+                            split, labels[at], shown[entries[at].name], cloud, groups[at], of_points, entries[at].values
+                        )
 
         write_shards(dataclasses.replace(target, spec=spec), report, shapes())
     report.notes += notes + _copies(list(by_cloud.values()), "class_name", "in two classes")
@@ -158,7 +174,7 @@ def _with_splits(
     for entry, group in zip(entries, groups, strict=True):
         copies[group].append(entry)
     if "test" not in sides and len(copies) < len(entries):
-        raise PointNetError("there are no test shapes: the files of each class are copies of one shape")
+        raise PointNetError("there are no test shapes: the files of each class are copies of one shape, or one group")
     if "test" not in sides and target.spec.labels_points:
         raise PointNetError(
             "splits are by file, so "

@@ -5,13 +5,13 @@ import io
 import os
 import re
 import zipfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path, PurePath, PurePosixPath
 from typing import IO
 
 from pointnet_tf.data import clouds
-from pointnet_tf.data.names import NAME_LISTS
+from pointnet_tf.data.names import NAME_LISTS, TABLE_FILE
 from pointnet_tf.data.readers import SUFFIXES
 from pointnet_tf.data.readers.scan import check_size, decoding
 from pointnet_tf.errors import PointNetError, naming
@@ -29,35 +29,48 @@ def is_cloud_file(path: PurePath) -> bool:
     return path.suffix.lower() in SUFFIXES
 
 
+def cloud_files(names: Iterable[str]) -> list[str]:
+    """Those of supported formats, but for lists of classes and of labels."""
+    lowered = ((name, name.rpartition("/")[2].rpartition(os.sep)[2].lower()) for name in names)
+    return [name for name, last in lowered if last.endswith(tuple(SUFFIXES)) and last not in (*NAME_LISTS, TABLE_FILE)]
+
+
 def _refuse(error: OSError) -> None:
     raise error
 
 
-def walk(folder: Path, unreadable: Callable[[OSError], None] = _refuse) -> Iterator[tuple[Path, bool]]:
+def walk(
+    folder: str, unreadable: Callable[[OSError], None] = _refuse, above: tuple[Path, ...] = ()
+) -> Iterator[tuple[str, bool]]:
     """Each path under a folder and whether it is a folder, in order of name, following links but not in circles.
 
     Hidden folders are listed but not entered, and other clutter is left out. `unreadable` gets the error of each
-    folder that cannot be listed, and each entry that cannot be looked up.
+    folder that cannot be listed, and each entry that cannot be looked up. Paths are text, as `Path` is slow to make.
     """
-
-    def visit(here: Path, above: tuple[Path, ...]) -> Iterator[tuple[Path, bool]]:
+    try:
+        if (real := Path(folder).resolve()) in above:
+            return
+        with os.scandir(folder) as found:
+            entries = sorted(found, key=lambda entry: entry.name)
+    except OSError as error:
+        unreadable(error)
+        return
+    for entry in entries:
         try:
-            is_folder, wanted = here.is_dir(), not (above and is_clutter(here.name))
-            if above and (is_folder or wanted):
-                yield here, is_folder
-            if is_folder and wanted and (real := here.resolve()) not in above:
-                for path in sorted(here.iterdir()):
-                    yield from visit(path, (*above, real))
+            is_folder, wanted = entry.is_dir(), not is_clutter(entry.name)
         except OSError as error:
             unreadable(error)
+            continue
+        if is_folder or wanted:
+            yield entry.path, is_folder
+        if is_folder and wanted:
+            yield from walk(entry.path, unreadable, (*above, real))
 
-    return visit(folder, ())
 
-
-def find_files(folder: str | os.PathLike, unreadable: Callable[[OSError], None]) -> list[Path]:
+def find_files(folder: str | os.PathLike, unreadable: Callable[[OSError], None]) -> list[str]:
     """The files of supported formats under a folder, at any depth."""
-    files = (path for path, is_folder in walk(Path(folder), unreadable) if not is_folder)
-    return [path for path in files if is_cloud_file(path) and path.name.lower() not in NAME_LISTS]
+    found = cloud_files(path for path, is_folder in walk(str(Path(folder)), unreadable) if not is_folder)
+    return [path.removeprefix(f".{os.sep}") for path in found]
 
 
 def printable(name: str) -> str:
@@ -78,7 +91,9 @@ class FolderOrZip:
     def contents(self) -> tuple[list[str], list[str]]:
         """The names of the files but for clutter, and of the folders, hidden ones included."""
         if self.root.is_dir():
-            found = [(path.relative_to(self.root).as_posix(), is_folder) for path, is_folder in walk(self.root)]
+            found = [
+                (Path(path).relative_to(self.root).as_posix(), is_folder) for path, is_folder in walk(str(self.root))
+            ]
             return [name for name, is_folder in found if not is_folder], [
                 name for name, is_folder in found if is_folder
             ]

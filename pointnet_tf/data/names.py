@@ -7,6 +7,7 @@ from pointnet_tf.errors import PointNetError
 
 NAMES_FILE = "shape_names.txt"
 NAME_LISTS = ("class_names.txt", "classes.txt", NAMES_FILE)  # beside files with labelled points
+TABLE_FILE = "labels.csv"
 MODELNET40 = (
     "airplane", "bathtub", "bed", "bench", "bookshelf", "bottle", "bowl", "car", "chair", "cone",
     "cup", "curtain", "desk", "door", "dresser", "flower_pot", "glass_box", "guitar", "keyboard", "lamp",

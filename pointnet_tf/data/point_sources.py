@@ -6,7 +6,7 @@ import unicodedata
 from collections import defaultdict
 from pathlib import PurePosixPath
 
-from pointnet_tf.data.folders import FolderOrZip, is_cloud_file, parts
+from pointnet_tf.data.folders import FolderOrZip, cloud_files, parts
 from pointnet_tf.data.names import NAME_LISTS
 from pointnet_tf.data.point_labels import LABEL_SUFFIXES
 from pointnet_tf.data.readers import SUFFIXES
@@ -22,11 +22,7 @@ _NOT_CATEGORIES = ("points", "clouds", "scans")
 def find_entries(source: FolderOrZip, names: list[str], task: str) -> Listing:
     """An entry is a cloud file, or one of S3DIS's rooms, which is a folder of Annotations."""
     special = {PurePosixPath(name).name.lower(): name for name in reversed(names)}
-    files = [
-        name
-        for name in names
-        if is_cloud_file(PurePosixPath(name)) and parts(name)[-1].lower() not in (*NAME_LISTS, _SYNSETS)
-    ]
+    files = [name for name in cloud_files(names) if parts(name)[-1].lower() != _SYNSETS]
     rooms = defaultdict(list)
     for name in files:
         if parts(name)[-2:-1] == ("Annotations",):

@@ -14,6 +14,7 @@ from pointnet_tf.errors import PointNetError
 from pointnet_tf.geometry.spec import UNLABELLED
 
 MAX_UNNAMED_CLASSES = 10_000
+VALUES_KEY = "target_values"
 
 
 @dataclass(frozen=True)
@@ -26,10 +27,13 @@ class Shard:
     counts: Counter[tuple[int, int]] = field(default_factory=Counter)  # of labelled points, by category and class
     rooms: np.ndarray | None = None  # where the split has only some of the file's blocks: their rooms,
     rows: np.ndarray | None = None  # and their rows
+    values: np.ndarray | None = None  # [S, T], to regress
 
     @property
     def task(self) -> str:
-        return {None: "classify", "pid": "parts", "label": "scenes"}[self.point_key]
+        return {None: "classify" if self.values is None else "regress", "pid": "parts", "label": "scenes"}[
+            self.point_key
+        ]
 
 
 @contextmanager
@@ -71,7 +75,10 @@ def check(path: Path, names: Sequence[str] | None, rows: np.ndarray | None = Non
         labels = np.zeros(shape[0]) if key == "label" else file["label"][()].reshape(-1)
         labels = _checked_labels(path, labels, None if key else names, 0)
         if not key:
-            return Shard(path, labels, shape[1], shape[2])
+            values = file[VALUES_KEY][()] if VALUES_KEY in file else None
+            if values is not None and (values.shape != (shape[0], len(names or ())) or not np.isfinite(values).all()):
+                raise PointNetError(f"{path}: expected finite `{VALUES_KEY}`, for each shape and line of {NAMES_FILE}")
+            return Shard(path, labels, shape[1], shape[2], values=values)
         chosen = slice(None) if rows is None else rows
         of_points, labels = _checked_labels(path, file[key][()], names, UNLABELLED)[chosen], labels[chosen]
     counts: Counter[tuple[int, int]] = Counter()

@@ -17,6 +17,7 @@ import numpy as np
 from pointnet_tf import atomic, geometry
 from pointnet_tf.data.folders import printable
 from pointnet_tf.data.names import NAMES_FILE
+from pointnet_tf.data.shard_file import VALUES_KEY
 from pointnet_tf.data.shards import DESCRIPTION_FILE, FORMAT_VERSION, SPLITS
 from pointnet_tf.errors import PointNetError
 from pointnet_tf.geometry.spec import CloudSpec
@@ -36,6 +37,7 @@ class Shape(NamedTuple):
     cloud: np.ndarray  # [P, C]
     group: int | None = None  # shared by copies of one shape
     point_labels: np.ndarray | None = None  # [P] classes; `label` is then the category
+    values: tuple[float, ...] = ()  # to regress; `label` is then 0
 
 
 @dataclass
@@ -48,11 +50,12 @@ class Report:
     notes: list[str] = field(default_factory=list)
     unreadable: list[str] = field(default_factory=list)  # "file: cause"
     points: Counter[tuple[str, int]] = field(default_factory=Counter)  # labelled ones, by (split, class)
+    target_names: Sequence[str] = ()  # of the values to regress
 
     def __str__(self) -> str:
         splits = [split for split in SPLITS if any(split == written for written, _ in self.counts)]
-        rows = [["class", *splits]]
-        for label, name in enumerate(self.class_names):
+        rows = [["values" if self.target_names else "class", *splits]]
+        for label, name in enumerate([", ".join(self.target_names)] if self.target_names else self.class_names):
             rows.append([printable(name), *(str((self.points or self.counts)[split, label]) for split in splits)])
         width = max(len(row[0]) for row in rows)
         return "\n".join(
@@ -117,7 +120,7 @@ def write_shards(
                 _write_lines(scratch(f"{split}_files.txt"), [path.as_posix() for path in paths])
             elif split in needed:
                 raise PointNetError(f"there are no {split} shapes, so nothing was written to {target.data_dir}")
-        _write_lines(scratch(NAMES_FILE), report.class_names)
+        _write_lines(scratch(NAMES_FILE), report.target_names or report.class_names)
         description = {
             "format_version": FORMAT_VERSION,
             **vars(target.spec),
@@ -135,7 +138,7 @@ def write_shards(
 def _write_shard(path: Path, shapes: Iterable[Shape], label_type: np.dtype, report: Report) -> None:
     """With checksums on the values and, by HDF5 1.8's format, on the headers. A lost chunk reads as no valid value."""
     labels: list[int] = []
-    sources, groups, of_points = [], [], []
+    sources, groups, of_points, measured = [], [], [], []
     image = io.BytesIO()  # HDF5 crashes after a failed write, so a full disk must meet Python instead
     with h5py.File(image, "w", libver=("v108", "v108")) as shard:
         for shape in shapes:
@@ -147,6 +150,7 @@ def _write_shard(path: Path, shapes: Iterable[Shape], label_type: np.dtype, repo
             data[len(labels)] = shape.cloud
             labels.append(int(shape.label))
             groups.append(shape.group)
+            measured.append(shape.values)
             sources.append(printable(shape.source))
             report.counts[shape.split, labels[-1]] += 1
             if shape.point_labels is not None:
@@ -159,6 +163,8 @@ def _write_shard(path: Path, shapes: Iterable[Shape], label_type: np.dtype, repo
             arrays["label" if report.spec.task == "scenes" else "pid"] = np.array(of_points, np.int16)
         for key, values in arrays.items():
             shard.create_dataset(key, data=values, fillvalue=np.iinfo(values.dtype).max, **_CHECKED)
+        if measured[0]:
+            shard.create_dataset(VALUES_KEY, data=np.array(measured, float), fillvalue=np.nan, **_CHECKED)
         shard["source"] = np.array(sources, h5py.string_dtype())
         if None not in groups:
             shard.create_dataset("group", data=np.array(groups, np.int64), **_CHECKED)

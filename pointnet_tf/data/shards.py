@@ -15,7 +15,7 @@ from pointnet_tf.data.names import NAMES_FILE, S3DIS, read_class_names, read_lin
 from pointnet_tf.data.readers.fields import parse_layout
 from pointnet_tf.data.shard_file import Shard, check, opened
 from pointnet_tf.errors import PointNetError
-from pointnet_tf.geometry.spec import CloudSpec, numbered_classes
+from pointnet_tf.geometry.spec import POINT_TASKS, CloudSpec, numbered_classes
 
 FORMAT_VERSION = 2
 DEFAULT_DATA_DIR = "data/modelnet40_ply_hdf5_2048"  # where the original keeps its shards
@@ -60,6 +60,10 @@ class Dataset:
     def labels(self, split: str) -> np.ndarray:
         return np.concatenate([shard.labels for shard in self.shards(split)])
 
+    def targets(self, split: str) -> np.ndarray:
+        """The `labels`, or the [S, T] values to regress."""
+        return np.concatenate([shard.labels if shard.values is None else shard.values for shard in self.shards(split)])
+
     def sources(self, split: str) -> list[str]:
         """The file that each shape came from or, where that is not recorded, its shard and row."""
         found: list[str] = []
@@ -84,7 +88,7 @@ class Dataset:
 
     def class_counts(self, split: str) -> np.ndarray:
         """How many shapes, or labelled points, have each stored label."""
-        if self.task == "classify":
+        if self.task not in POINT_TASKS:
             return np.bincount(self.labels(split), minlength=len(self.names()))
         counts = np.zeros(len(self.names()), np.int64)
         for shard in self.shards(split):
@@ -190,7 +194,7 @@ def open_dataset(data_dir: str | Path, splits: Sequence[str] = ("train", "test")
         raise PointNetError(
             f"{every[0].path} is a shard for the task {dataset.task}, but {DESCRIPTION_FILE} says {dataset.spec.task}"
         )
-    return dataset if dataset.task == "classify" else _with_point_labels(dataset, folder, test_area)
+    return _with_point_labels(dataset, folder, test_area) if dataset.task in POINT_TASKS else dataset
 
 
 def _with_point_labels(dataset: Dataset, folder: Path, test_area: int | None) -> Dataset:

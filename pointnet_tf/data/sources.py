@@ -16,7 +16,7 @@ _SPLIT_FOLDER = re.compile(
     r"|(?P<val>val(id|idate|idation)?|dev|eval|evaluation|验证集?))(data)?(sets?|split|files|samples|scans)?"
 )
 _EXPECTED = "expected a folder for each class, such as chair/a.ply, chair/train/a.ply or train/chair/a.ply"
-_EXPECTED += ". For labelled points, give --task parts or scenes"
+_EXPECTED += ". Or give a table as --labels; or for labelled points, give --task parts or scenes"
 
 
 class Entry(NamedTuple):
@@ -24,15 +24,18 @@ class Entry(NamedTuple):
     class_name: str  # or, for labelled points, the category
     split: str  # "" where it is still to be drawn
     label_files: tuple[str, ...] = ()  # for labelled points: the file of their labels, or a room's file for each object
+    values: tuple[float, ...] = ()  # to regress
+    group: str = ""  # shared by the scans of one object
 
 
 @dataclass
 class Listing:
     entries: list[Entry]
     notes: list[str] = field(default_factory=list)  # choices that the user should know of
-    missing: list[str] = field(default_factory=list)  # listed in a split file, but not there
+    problems: list[str] = field(default_factory=list)  # each a file that cannot be used, and why
     layout: tuple[str, ...] = ()  # the columns that such a data set is known to have
     label_names: list[str] = field(default_factory=list)  # the lines of a file that names the codes of labelled points
+    target_names: list[str] = field(default_factory=list)  # of the `values`
 
 
 def find_entries(source: FolderOrZip, names: list[str], folders: list[str]) -> Listing:
@@ -137,7 +140,8 @@ def _apply_lists(listing: Listing, list_name: str, splits: dict[str, str]) -> No
     note = f"the split is that of {list_name} and its test list"
     unlisted = len(listing.entries) - len(listed)
     listing.notes.append(f"{note}; left out {unlisted} file(s) that are in neither" if unlisted else note)
-    listing.entries, listing.missing = listed, [key for key in splits if key not in seen]
+    listing.entries = listed
+    listing.problems = [f"{key}: is in a split list, but not in the source" for key in splits if key not in seen]
     if re.fullmatch(r"modelnet\d+_train\.txt", parts(list_name)[-1]):
         listing.layout = ("xyz", "normal")
 
@@ -147,13 +151,18 @@ def _as_listed(name: str) -> str:
     return "/".join(parts(name.replace("\\", "/")))
 
 
-def settle_given_splits(listing: Listing) -> None:
+def ensure_test_split(listing: Listing) -> None:
     """`val` is the test split where there is no other. With neither, all the files are left to be drawn."""
     found = {entry.split for entry in listing.entries}
     if "test" not in found:
         renamed = {"val": "test"} if "val" in found else {"train": ""}
         listing.notes += ["there is no test folder, so the validation files are the test split"] * ("val" in found)
         listing.entries = [entry._replace(split=renamed.get(entry.split, entry.split)) for entry in listing.entries]
+
+
+def settle_given_splits(listing: Listing) -> None:
+    """`ensure_test_split`, where a class must be divided wholly or not at all."""
+    ensure_test_split(listing)
     divided = {entry.class_name for entry in listing.entries if entry.split}
     for entry in listing.entries:
         if not entry.split and entry.class_name in divided:

@@ -45,9 +45,11 @@ def exact_fingerprint(digest: bytes) -> np.ndarray:
     return np.r_[0.5, np.frombuffer(digest[:16], np.uint32)]
 
 
-def group_copies(fingerprints: np.ndarray) -> np.ndarray:
-    """[S, K] -> [S]: a number for each shape, which its copies share."""
-    groups, order = np.arange(len(fingerprints)), np.argsort(fingerprints[:, 1])
+def group_copies(fingerprints: np.ndarray, names: Sequence[str]) -> np.ndarray:
+    """[S, K] -> [S]: a number for each shape, which its copies share, and any others with the same of `names`."""
+    firsts: dict[str | int, int] = {}
+    groups = np.array([firsts.setdefault(name or at, at) for at, name in enumerate(names)])
+    order = np.argsort(fingerprints[:, 1])
     tolerances, numbers = fingerprints[order, 0], fingerprints[order, 1:]
     starts, stops = (np.searchsorted(numbers[:, 0], numbers[:, 0] + side * tolerances) for side in (-1, 1))
     for own, tolerance, start, stop in zip(numbers, tolerances, starts, stops, strict=True):

@@ -25,12 +25,12 @@ class CloudStore:
         near: The scratch file goes on this path's disk.
 
     Attributes:
-        labels: [S], as stored.
+        labels: [S] as stored, or the [S, T] values to regress.
         digest: Identifies the points and labels, wherever the shards are and however they are divided.
     """
 
     def __init__(self, dataset: Dataset, split: str, spec: ModelSpec, near: Path, by_number: bool = False) -> None:
-        self.labels = dataset.labels(split)
+        self.labels = dataset.targets(split)
         self.shape = (spec.num_point, spec.input_width + spec.labels_points)
         spec = dataclasses.replace(spec, up_axis=stored_up_axis(dataset, spec))
         self._lock = threading.Lock()

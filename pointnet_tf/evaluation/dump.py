@@ -13,22 +13,24 @@ from pointnet_tf import __version__, atomic
 from pointnet_tf.data.corruptions import CORRUPTIONS
 from pointnet_tf.data.store import CloudStore
 from pointnet_tf.evaluation.points import ScoredCloud
+from pointnet_tf.evaluation.tables import write_table
 from pointnet_tf.original.logs import score_lines
 from pointnet_tf.original.paper import Comparison
-from pointnet_tf.plots import confusion, labelled, robustness, views
+from pointnet_tf.plots import confusion, labelled, robustness, values, views
 from pointnet_tf.plots.canvas import shorten
 from pointnet_tf.tasks.point_scores import PROTOCOLS
 
-_ALWAYS = ("log_evaluate.txt", "pred_label.txt", "metrics.json", "confusion.png")
+_ALWAYS = ("log_evaluate.txt", "pred_label.txt", "metrics.json", "confusion.png", "predictions.csv")
 
 
 @dataclass(frozen=True)
 class Results:
-    scores: Any  # `Scores` here, and `PointScores` in `PointResults`
+    scores: Any  # `Scores` here; a subclass has those of its task
     names: Sequence[str]
     protocol: Mapping[str, Any]
     corrupted: Mapping[tuple[str, float], float]  # accuracy by corruption and level, if it was measured
     paper: Comparison | None  # if the classes are ModelNet40's
+    support: np.ndarray | None = None  # see `suspects`
 
     @property
     def robustness(self) -> dict[str, dict[float, float]]:
@@ -41,9 +43,14 @@ class Results:
         """The original's lines, then what was scored and how."""
         by_class, protocol = self.scores.by_class, self.protocol
         lines = ["Model restored.", "----0----", *score_lines(self.scores)]
-        lines += [f"{self.names[label]:>10}:\t{accuracy:0.3f}" for label, (accuracy, _) in by_class.items()]
+        lines += [f"{self.names[label]:>10}:\t{row['recall']:0.3f}" for label, row in by_class.items()]
+        lines += ["", f"{'precision':>10}{'recall':>8}{'F1':>8}{'shapes':>8}"]
+        lines += [
+            "{precision:10.1%}{recall:8.1%}{f1:8.1%}{count:8,}  {}".format(self.names[label], **row)
+            for label, row in by_class.items()
+        ]
         lines.append(
-            f"Scored all {len(self.scores.labels)} test shapes, with {protocol['num_point']} points, "
+            f"Scored all {len(self.scores.labels)} {protocol['split']} shapes, with {protocol['num_point']} points, "
             f"{protocol['num_votes']} vote(s), "
             f"rotation {protocol['rotation']} and normalisation {protocol['normalize']}."
         )
@@ -70,20 +77,27 @@ class Results:
         metrics |= {"robustness": self.robustness} if self.corrupted else {}
         return json.loads(json.dumps(metrics))  # with text as keys, as in the file
 
-    def write(self, folder: Path, log: Sequence[str], mistakes: tuple[CloudStore, Sequence[str]] | None) -> None:
-        """Replaces an earlier evaluation, and nothing else. `mistakes` has the shapes to draw and their files."""
-        scores, names = self.scores, self.names
-        wrong = {at: (names[scores.labels[at]], names[scores.predictions[at]]) for at in scores.mistakes if mistakes}
-        pictures = {index: folder / _picture_name(index, *labels) for index, labels in wrong.items()}
-        self._write_scores(folder, log, list(pictures.values()))
+    def write(self, folder: Path, log: Sequence[str], files: Sequence[str], drawn_from: CloudStore | None) -> None:
+        """Replaces an earlier evaluation, and nothing else. The mistakes are drawn if their store is given."""
+        scores, names = self.scores, np.array(self.names, object)
+        truth, predicted = names[scores.labels], names[scores.predictions]
+        pictures = {at: folder / _picture_name(at, truth[at], predicted[at]) for at in scores.mistakes if drawn_from}
+        self._write_scores(folder, log, [*pictures.values(), *[folder / "suspects.csv"] * (self.support is not None)])
         pairs = zip(scores.predictions, scores.labels, strict=True)
-        atomic.write_text(folder / "pred_label.txt", "".join(f"{predicted}, {true}\n" for predicted, true in pairs))
-        confusion.draw(scores.confusion, names, folder / "confusion.png")
+        atomic.write_text(folder / "pred_label.txt", "".join(f"{found}, {true}\n" for found, true in pairs))
+        rows = zip(files, truth, predicted, scores.probabilities.max(axis=1), strict=True)
+        write_table(folder / "predictions.csv", ("file", "truth", "prediction", "probability"), rows)
+        if self.support is not None:
+            doubts, likeliest = 1 - self.support[np.arange(len(files)), scores.labels], self.support.argmax(axis=1)
+            ranked = ((files[at], truth[at], names[likeliest[at]], doubts[at]) for at in np.argsort(-doubts))
+            write_table(folder / "suspects.csv", ("file", "label", "likeliest", "suspicion"), ranked)
+        confusion.draw(scores.confusion, self.names, folder / "confusion.png")
         for index, path in pictures.items():
-            assert mistakes
-            true, predicted = wrong[index]
-            title = f"{shorten(mistakes[1][index], 90)}\n{shorten(true, 36)}, taken for {shorten(predicted, 36)}"
-            views.draw_three(mistakes[0].read(np.array([index]))[0, :, :3], title, path)
+            assert drawn_from
+            title = (
+                f"{shorten(files[index], 90)}\n{shorten(truth[index], 36)}, taken for {shorten(predicted[index], 36)}"
+            )
+            views.draw_three(drawn_from.read(np.array([index]))[0, :, :3], title, path)
 
     def _write_scores(self, folder: Path, log: Sequence[str], pictures: Sequence[Path]) -> None:
         check_folder(folder, [*pictures, *[folder / "robustness.png"] * bool(self.corrupted)])
@@ -93,6 +107,22 @@ class Results:
         atomic.write_json(folder / "metrics.json", self.as_json())
         if self.corrupted:
             robustness.draw(self.robustness, folder / "robustness.png")
+
+
+class ValueResults(Results):
+    def report(self) -> list[str]:
+        lines = ["Model restored.", *score_lines(self.scores), f"{'MAE':>12}{'R2':>8}"]
+        for name, mae, r2 in zip(self.names, self.scores.mae, self.scores.r2, strict=True):
+            lines.append(f"{mae:12.4g}{'' if r2 is None else f'{r2:.3f}':>8}  {name}")
+        return [*lines, f"Scored all {len(self.scores.labels)} {self.protocol['split']} shapes."]
+
+    def write(self, folder: Path, log: Sequence[str], files: Sequence[str], drawn_from: CloudStore | None) -> None:
+        self._write_scores(folder, log, [folder / "values.png"])
+        ends = [f" {name}" for name in self.names] if len(self.names) > 1 else [""]
+        header = ["file", *(kind + end for end in ends for kind in ("truth", "prediction"))]
+        pairs = np.dstack([self.scores.labels, self.scores.answers]).reshape(len(files), -1)
+        write_table(folder / "predictions.csv", header, ([file, *row] for file, row in zip(files, pairs, strict=True)))
+        values.draw(self.scores, self.names, folder / "values.png")
 
 
 class PointResults(Results):
@@ -109,7 +139,9 @@ class PointResults(Results):
             f"{name}: mean IoU {row['miou']:.1%} over {row['count']} shapes"
             for name, row in metrics.get("per_category", {}).items()
         ]
-        lines.append(f"Scored all {metrics['count']} test clouds, on {metrics['points']:,} labelled points.")
+        lines.append(
+            f"Scored all {metrics['count']} {self.protocol['split']} clouds, on {metrics['points']:,} labelled points."
+        )
         return [
             *lines,
             f"The protocol is the original's {PROTOCOLS[self.scores.spec.task]}.",
@@ -143,7 +175,7 @@ def earlier_files(folder: Path) -> set[Path]:
         return (folder / name).is_file() and bool(re.search(pattern, (folder / name).read_bytes(), re.DOTALL))
 
     found = set()
-    if holds("metrics.json", rb'"(class_accuracy_interval|miou)".*"protocol"'):
+    if holds("metrics.json", rb'"(class_accuracy_interval|miou|mae)".*"protocol"'):
         found.add("metrics.json")
     if holds("log_evaluate.txt", rb"\nScored all \d+ "):
         found |= {"log_evaluate.txt", *["pred_label.txt"] * holds("pred_label.txt", rb"\A(\d+, \d+\n)+\Z")}
@@ -152,5 +184,7 @@ def earlier_files(folder: Path) -> set[Path]:
         pairs = enumerate(np.loadtxt(folder / "pred_label.txt", int, delimiter=",", ndmin=2))
         drawn = [_picture_name(index, names[true], names[predicted]) for index, (predicted, true) in pairs]
         found |= {name for name in ("confusion.png", "robustness.png", *drawn) if holds(name, b"Matplotlib")}
+    tables = {"predictions.csv": rb"truth", "suspects.csv": rb"label,likeliest,suspicion\r"}
+    found |= {name for name, header in tables.items() if found and holds(name, rb'\A\xef\xbb\xbffile,"?' + header)}
     found |= {path.name for path in folder.glob("*.png") if atomic.is_marked(path, "evaluate")}
     return {folder / name for name in found}

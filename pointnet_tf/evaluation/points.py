@@ -29,10 +29,10 @@ class ScoredCloud(NamedTuple):
     chances: np.ndarray  # the probability that was given to each point's true class
 
 
-def from_shards(stored: AnyModel, dataset: Dataset, wanted: Sequence[int]) -> Iterator[ScoredCloud]:
-    """These test clouds. A whole scene is labelled as `predict` would label it, on all of its points."""
+def from_shards(stored: AnyModel, dataset: Dataset, split: str, wanted: Sequence[int]) -> Iterator[ScoredCloud]:
+    """These clouds. A whole scene is labelled as `predict` would label it, on all of its points."""
     spec = dataclasses.replace(stored.spec, up_axis=stored_up_axis(dataset, stored.spec))
-    clouds = (cloud for block in model_blocks(dataset, "test", spec, stored.takes_shards_as_stored) for cloud in block)
+    clouds = (cloud for block in model_blocks(dataset, split, spec, stored.takes_shards_as_stored) for cloud in block)
     for cloud in (cloud for number, cloud in enumerate(clouds) if number in wanted):
         cloud = geometry.change_up_axis(cloud, spec.up_axis, stored.spec.up_axis, spec.channels).astype(np.float32)
         points, truth, each = cloud[:, :-1], cloud[:, -1].astype(int), np.arange(len(cloud))

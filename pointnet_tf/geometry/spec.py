@@ -14,10 +14,11 @@ from pointnet_tf.geometry.sampling import spread_first
 # The networks for each task, with the original's first.
 NETWORKS_FOR = {
     "classify": ("pointnet_cls", "pointnet_cls_basic", "pointnet_local"),
+    "regress": ("pointnet_cls", "pointnet_cls_basic", "pointnet_local"),
     "parts": ("pointnet_part_seg", "pointnet_sem_seg", "pointnet_local"),
     "scenes": ("pointnet_sem_seg", "pointnet_part_seg", "pointnet_local"),
 }
-TASKS = tuple(NETWORKS_FOR)
+TASKS, POINT_TASKS = tuple(NETWORKS_FOR), ("parts", "scenes")
 MODELS = tuple(dict.fromkeys(name for names in NETWORKS_FOR.values() for name in names))
 UNLABELLED = -1  # the class number of a point that has no label
 ACTIVATIONS = ("relu", "leaky_relu")
@@ -43,7 +44,7 @@ class CloudSpec:
         value_ranges: The stored colours and intensities that stand for 0 and 1; see `data.ranges`.
         typical_ranges: By channel, the values of a cloud that the network sees as 0 and 1. `train` measures them, so
             that a set in millimetres, or of dark scans, trains as well as any other. For scenes, xyz's is half a block.
-        task: What is labelled: each cloud (`classify`), or each point of objects (`parts`) or of `scenes`.
+        task: What is labelled: each cloud (`classify`, `regress`), or each point of objects (`parts`) or of `scenes`.
         codes: For labelled points, the number that the user's files have for each class.
         categories: For parts of several kinds of object, the classes of each kind. Its number follows the channels.
         label_field: The field that holds a point's label in the user's files, if they named one.
@@ -64,7 +65,7 @@ class CloudSpec:
 
     @property
     def labels_points(self) -> bool:
-        return self.task in ("parts", "scenes")
+        return self.task in POINT_TASKS
 
     @property
     def input_width(self) -> int:
@@ -87,7 +88,7 @@ class ModelSpec(CloudSpec):
     """A model's classes, its network's settings, and what it does to its input.
 
     Attributes:
-        class_names: One name for each logit, in order.
+        class_names: One name for each logit, or for each value that is regressed, in order.
         model: One of `MODELS`, or `custom`, a user's network.
         input_transform: Whether `pointnet_cls` has its 3x3 T-Net.
         feature_transform: Whether `pointnet_cls` has its 64x64 T-Net.
@@ -105,6 +106,7 @@ class ModelSpec(CloudSpec):
         temperature: What the logits are divided by to give probabilities; see `tasks.calibration`.
         known_threshold: A shape is `known` if its `known_score` reaches this. None for a model that cannot tell.
         usual_logits: For that score, the direction of each class's mean logits.
+        target_scales: The mean and the deviation of each value that is regressed, which the model's last layer applies.
     """
 
     class_names: tuple[str, ...]
@@ -125,6 +127,7 @@ class ModelSpec(CloudSpec):
     temperature: float = 1.0
     known_threshold: float | None = None
     usual_logits: Sequence[Sequence[float]] = field(default_factory=list, repr=False)
+    target_scales: Sequence[Sequence[float]] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -143,6 +146,8 @@ class ModelSpec(CloudSpec):
         object.__setattr__(self, "input_transform", self.input_transform and full)
         object.__setattr__(self, "feature_transform", self.feature_transform and full)
         object.__setattr__(self, "class_names", tuple(self.class_names))
+        if self.task == "regress" and not self.target_scales:
+            object.__setattr__(self, "target_scales", [[0.0, 1.0] for _ in self.class_names])
         if self.labels_points and not self.codes:
             object.__setattr__(self, "codes", tuple(range(len(self.class_names))))
 

@@ -15,6 +15,7 @@ import numpy as np
 from pointnet_tf.errors import PointNetError, naming
 from pointnet_tf.geometry.spec import ModelSpec
 from pointnet_tf.graph.model import StoredModel
+from pointnet_tf.tasks import task_of
 
 SUFFIXES = {".onnx": "onnx", ".tflite": "litert"}
 DESCRIPTION_FILE = "pointnet_tf.json"
@@ -32,6 +33,10 @@ class ExportedModel:
     input_shape: tuple[None, int | None, int]
     takes_shards_as_stored: bool = False
     depends_on_order: bool = True
+
+    @property
+    def content(self) -> bytes:
+        return self.path.read_bytes()
 
 
 AnyModel = StoredModel | ExportedModel
@@ -60,7 +65,11 @@ def read_export(path: Path) -> ExportedModel:
             if field.name in described
         }
         spec = ModelSpec.from_json(described)
-    return ExportedModel(serve, spec, path, own.pop("input_shape", (None, None, spec.input_width)), **own)
+
+    def network(points: np.ndarray) -> dict[str, np.ndarray]:
+        return (outputs := serve(points)) | {"logits": outputs[task_of(spec).main_head]}
+
+    return ExportedModel(network, spec, path, own.pop("input_shape", (None, None, spec.input_width)), **own)
 
 
 def _onnx(path: Path) -> tuple[Serve, dict[str, Any]]:

@@ -39,6 +39,11 @@ class StoredModel:
         """By each layer's path, such as `transform_net1/tconv1`."""
         return {"/".join(node.path): node.weights for node in self.graph.nodes if node.weights}
 
+    @property
+    def content(self) -> bytes:
+        """What identifies it. A TF1 checkpoint's graph is made anew each time, but its index has its checksums."""
+        return self.path.read_bytes() if self.path and self.path.suffix == ".index" else self.graph.archive
+
     @functools.cached_property
     def depends_on_order(self) -> bool:
         """Whether the order of a cloud's points may change the answer."""
@@ -79,7 +84,7 @@ def open_graph(graph: StoredGraph, fallback: Fallback, channels: tuple[str, ...]
         found = ", ".join(map(str, logits.shape))
         raise PointNetError(f"expected logits [B, classes] or [B, N, classes] as its output, found [B, {found}]")
     logits = logits[0] if for_each_point else logits
-    if len(logits) > 1 and logits.min() >= 0 and abs(logits.sum() - 1) < 1e-6:
+    if spec.task != "regress" and len(logits) > 1 and logits.min() >= 0 and abs(logits.sum() - 1) < 1e-6:
         raise PointNetError("expected logits as its output, found probabilities; a softmax may only be the last layer")
     if not preprocess or len(logits) != len(spec.class_names):
         uncalibrated: dict[str, Any] = {"temperature": 1.0, "known_threshold": None, "usual_logits": []}

@@ -24,7 +24,8 @@ class Network:
     Attributes:
         input: The clouds, [B, N, C].
         example: One cloud, which is run as the layers are read. It gives their shapes, and shows that they fit.
-        outputs: `logits` and, unless they are for each point, `global_feature`, the last pooling over the points.
+        outputs: `logits` and, unless they are for each point, `global_feature`.
+        pooled: That feature in any network: the last pooling over the points.
         input_transform: The [B, 3, 3] matrices that the points are multiplied by, if there are any.
         without_rule: The layers that Keras itself runs. No layer is ever skipped.
     """
@@ -35,10 +36,10 @@ class Network:
         self._ops, self._examples = {graph.nodes[0]: self.input}, {self.input: example}
         for node in graph.nodes[1:]:
             self._add(node, fallback)
-        feature, self.input_transform = self._landmarks(graph)
+        self.pooled, self.input_transform = self._landmarks(graph)
         self.outputs = {"logits": self._op_of(graph.output)}
         if len(self.outputs["logits"].shape) == 2:
-            self.outputs["global_feature"] = feature
+            self.outputs["global_feature"] = self.pooled
         fuse_poolings(list(self.outputs.values()))
         self.operations = in_order(self.outputs.values())
 

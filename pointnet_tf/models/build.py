@@ -23,6 +23,7 @@ NETWORKS: dict[str, NetworkFunction] = {
     "pointnet_sem_seg": pointnet_sem_seg.get_model,
     "pointnet_local": pointnet_local.get_model,
 }
+TARGET_UNITS = "pointnet_tf_target_units"  # the name of a regression's last layer
 _RULED_OUT = -100.0  # added to a logit
 OPTIONS = ("activation", "keep_prob", "input_transform", "feature_transform", "reg_weight", "input_reg_weight")
 
@@ -89,6 +90,9 @@ def build(
         logits = OwnParts(offsets, name=f"{prefix}own_parts", dtype="float32")(logits, category)
     if spec.rotation_invariant or spec.average_headings:
         logits = MeanOverPoses(name=f"{prefix}mean_over_poses", dtype="float32")(logits)
+    if spec.target_scales:
+        means, deviations = map(list, zip(*spec.target_scales, strict=True))
+        logits = keras.layers.Rescaling(deviations, means, name=TARGET_UNITS, dtype="float32")(logits)
     return PointNet(clouds, logits, name="pointnet")
 
 

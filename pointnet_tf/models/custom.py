@@ -13,7 +13,7 @@ import keras
 
 from pointnet_tf.errors import PointNetError
 from pointnet_tf.graph.model import StoredModel
-from pointnet_tf.models.build import NetworkFunction
+from pointnet_tf.models.build import TARGET_UNITS, NetworkFunction
 from pointnet_tf.nn.saving import operation_at, to_keras
 from pointnet_tf.nn.wrapper import MeanOverPoses, Preprocess
 
@@ -60,8 +60,8 @@ def network_of_model(stored: StoredModel) -> NetworkFunction:
 
     def network(points: Any, num_outputs: int) -> Any:
         def copy(layer: keras.Layer) -> keras.Layer:
-            if isinstance(layer, Preprocess | MeanOverPoses):  # `build` adds its own
-                return keras.layers.Identity(name=layer.name)
+            if isinstance(layer, Preprocess | MeanOverPoses) or layer.name == TARGET_UNITS:  # `build` adds its own
+                return keras.layers.Identity(name=layer.name.replace(TARGET_UNITS, f"before_{TARGET_UNITS}"))
             config = layer.get_config()
             resized = {key: num_outputs for key in ("units", "filters") if layer is head and key in config}
             return type(layer).from_config(config | resized)

@@ -19,7 +19,7 @@ def get_model(
     """Described anchors or points [B, N, F] -> logits [B, num_outputs] or, with any one-hot `category`, [B, N, ...]."""
     shared: dict[str, Any] = {"bn_decay": bn_decay, "activation_fn": activation}
     net = tf_util.input_conv(points, 128, "conv1", **shared)  # [B, N, 128]
-    if task == "classify":
+    if task in ("classify", "regress"):
         net = tf_util.conv1d(net, 128, 1, "conv2", bn=True, **shared)
         net = tf_util.conv_max_pool(net, 1024, "conv3", **shared)  # [B, 1024], the global feature
         for number, units in ((1, 512), (2, 256)):

@@ -9,7 +9,10 @@ ACCURACY, CLASS_ACCURACY = 0.892, 0.862  # Qi, Su, Mo and Guibas 2017, Table 1
 TRAINING_SHAPES, TEST_SHAPES, STORED_POINTS = 9840, 2468, 2048
 DECAY_STEP = 200_000  # shapes seen between steps of the original's schedules
 # The same in epochs of the original's training set for each task: ModelNet40, ShapeNetPart, and about 20,000 blocks.
-EPOCHS_A_DECAY = {"classify": DECAY_STEP / TRAINING_SHAPES, "parts": 16_881 * 20 / 12_137, "scenes": 300_000 / 20_000}
+EPOCHS_A_DECAY = dict.fromkeys(("classify", "regress"), DECAY_STEP / TRAINING_SHAPES) | {
+    "parts": 16_881 * 20 / 12_137,
+    "scenes": 300_000 / 20_000,
+}
 BN_DECAY_SLOWDOWN = {"parts": 2}  # part_seg steps batch norm's decay half as often as the rate
 
 

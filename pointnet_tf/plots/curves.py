@@ -11,7 +11,7 @@ from pointnet_tf.plots.canvas import BLUE, GREY, ORANGE, picture
 
 def draw(metrics: Sequence[Mapping[str, float]], eval_split: str, path: Path) -> None:
     marker = "o" if len(metrics) < 30 else None
-    keys = ["loss", "accuracy", *["miou"] * ("eval_miou" in metrics[-1])]
+    keys = [key for key in ("loss", "accuracy", "miou", "r2") if f"eval_{key}" in metrics[-1]]
     with picture(path, (4.5 * len(keys), 3.6), "train") as figure:
         for axes, key in zip(figure.subplots(1, len(keys)), keys, strict=True):
             for prefix, label, colour in (("", "training", BLUE), ("eval_", eval_split, ORANGE)):
@@ -24,7 +24,7 @@ def draw(metrics: Sequence[Mapping[str, float]], eval_split: str, path: Path) ->
                     text = f"{before['num_point']:,} to {row['num_point']:,} points"
                     place = {"transform": axes.get_xaxis_transform(), "rotation": 90, "ha": "right", "va": "center"}
                     axes.text(row["epoch"] + 0.5, 0.5, text, c=GREY, size=8, **place)
-            axes.set(xlabel="epochs done", ylabel=key.replace("miou", "mean IoU"), ylim=(0, None))
+            axes.set(xlabel="epochs done", ylabel={"miou": "mean IoU", "r2": "R²"}.get(key, key), ylim=(0, None))
             axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
             axes.grid(alpha=0.25)
             axes.legend()

@@ -53,6 +53,9 @@ def draw(explanation: Explanation, top: Sequence[tuple[str, float]], title: str,
         panels["critical"].set(xlim=(-near, near), ylim=(-near, near), aspect="equal", title=heading)
 
         _write_matrix(panels["matrix"], explanation)
+        if not top:
+            panels["top"].set_axis_off()
+            return
         bars = panels["top"].barh(range(len(top)), [chance for _, chance in top], color=BLUE)
         panels["top"].bar_label(bars, fmt="{:.1%}", padding=3)
         panels["top"].set_yticks(range(len(top)), names)

@@ -2,22 +2,19 @@
 
 import dataclasses
 import functools
-import os
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 from tqdm import tqdm
 
 from pointnet_tf.data import samples
 from pointnet_tf.data.readers.scan import Scan
 from pointnet_tf.geometry import blocks, sampling
 from pointnet_tf.graph.exported import AnyModel, ExportedModel
+from pointnet_tf.prediction.threads import on_all_cores
 from pointnet_tf.tasks.probabilities import softmax
 from pointnet_tf.tasks.segment import Labelling
 
-MOST_THREADS = 4  # each may hold a large file, or a window of one
 _WINDOW = 8  # blocks across
 _AT_ONCE = 2048  # points that go through the network together, whose values stay in the cache
 _MOST_NEAREST = 1 << 21  # of a scene's points, those that a dropped point may take its label from
@@ -63,13 +60,8 @@ def scene_probabilities(stored: AnyModel, cloud: np.ndarray) -> Iterator[tuple[n
     """For each window of an [N, C] scene: its rows, the probabilities of its cells, and the cell of each row."""
     scene = stored.spec.preprocess(cloud)
     windows = list(blocks.windows(scene, _WINDOW, blocks.BLOCK / 2))
-    threads = min(os.cpu_count() or 1, MOST_THREADS, len(windows))
-    with (
-        threadpool_limits(1 if threads > 1 else None, "blas"),
-        ThreadPoolExecutor(threads) as pool,
-        tqdm(total=len(scene), unit=" points", unit_scale=True, leave=False, disable=None, delay=1) as bar,
-    ):
-        for found in pool.map(functools.partial(_window, stored, scene), windows):
+    with tqdm(total=len(scene), unit=" points", unit_scale=True, leave=False, disable=None, delay=1) as bar:
+        for found in on_all_cores(functools.partial(_window, stored, scene), windows):
             bar.update(len(found[0]))
             yield found
 

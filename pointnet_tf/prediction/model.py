@@ -3,13 +3,11 @@
 import dataclasses
 import os
 import sys
-from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from pointnet_tf import geometry
 from pointnet_tf.data import writers
@@ -24,8 +22,10 @@ from pointnet_tf.graph.exported import SUFFIXES, AnyModel, read_export
 from pointnet_tf.graph.model import StoredModel
 from pointnet_tf.prediction import labelling, scene_checks
 from pointnet_tf.prediction.loading import BUNDLED, read_model
+from pointnet_tf.prediction.threads import on_all_cores
 from pointnet_tf.tasks import task_of
 from pointnet_tf.tasks.classify import Prediction
+from pointnet_tf.tasks.regress import Estimate
 from pointnet_tf.tasks.segment import Labelling
 
 _NAME_THEM = "Its columns have no names; name them all, in order, with --channels (`skip` leaves one out)"
@@ -43,9 +43,9 @@ class Model:
         """`stored`, or the error that an ONNX or LiteRT export is not one."""
         return self.stored if isinstance(self.stored, StoredModel) else read_model(self.stored.path)
 
-    def read_sample(self, source: Source, channels: Columns = None) -> Sample:
+    def read_sample(self, source: Source, channels: Columns = None, in_order: bool = True) -> Sample:
         """The points that the model takes from a source, as they are stored there."""
-        return self._sample(self._scan(source, channels)[0], in_order=True)
+        return self._sample(self._scan(source, channels)[0], in_order)
 
     def load_cloud(
         self, source: Source, up_axis: str | None = None, channels: Columns = None, category: str | None = None
@@ -63,7 +63,7 @@ class Model:
         channels: Columns = None,
         category: str | None = None,
     ) -> Any:
-        """A path or an [N, C] array -> a `Prediction`, or a `Labelling` of its points. A list, or [B, N, C] -> a list.
+        """A path or an [N, C] array -> a `Prediction`, `Estimate` or `Labelling`. A list, or [B, N, C] -> a list.
 
         Clouds may have any size and offset, and objects any unit: they are cleaned and sampled as `prepare` does it.
 
@@ -73,7 +73,7 @@ class Model:
             channels: The columns of arrays and of files with no header. Unless given: as in the training data.
             category: The kind of object, for a model that knows the parts of several.
         """
-        single = _is_one_cloud(clouds)
+        single = is_one_cloud(clouds)
         results = []
         for result in self.predict_each([clouds] if single else list(clouds), top_k, up_axis, channels, category):
             if isinstance(result, PointNetError):
@@ -89,7 +89,7 @@ class Model:
         channels: Columns = None,
         category: str | None = None,
         outputs: Sequence[Path | None] | None = None,
-    ) -> Iterator[Prediction | Labelling | PointNetError]:
+    ) -> Iterator[Prediction | Estimate | Labelling | PointNetError]:
         """As `predict` on a list, but yields each answer when it is ready, and a bad source's error in its place.
 
         With `outputs`, each file is written there with its labels, and their probabilities are not kept.
@@ -120,13 +120,9 @@ class Model:
             except PointNetError as error:
                 return error
 
-        places = outputs or [None] * len(sources)
-        if len(sources) < 2 or self.spec.task == "scenes":  # whose windows have the threads
-            yield from map(answer, sources, places)
-            return
-        # A core for each cloud is quicker than all cores for each product, as much of the work is not products.
-        with threadpool_limits(1, "blas"), ThreadPoolExecutor(min(os.cpu_count() or 1, labelling.MOST_THREADS)) as pool:
-            yield from pool.map(answer, sources, places)
+        jobs = list(zip(sources, outputs or [None] * len(sources), strict=True))
+        each: Callable = map if self.spec.task == "scenes" else on_all_cores  # whose windows have the threads
+        yield from each(lambda job: answer(*job), jobs)
 
     def _scan(self, source: Source, channels: Columns) -> tuple[Scan, Layout]:
         """The scan, and what its columns are taken for if they have no names."""
@@ -197,7 +193,7 @@ def load(
     return Model(stored)
 
 
-def _is_one_cloud(clouds: Any) -> bool:
+def is_one_cloud(clouds: Any) -> bool:
     if isinstance(clouds, str | os.PathLike):
         return True
     if isinstance(clouds, list | tuple):  # of clouds, or of one cloud's points

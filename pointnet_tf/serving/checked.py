@@ -50,7 +50,7 @@ def export(
         held = training_clouds[2::3] if len(training_clouds) > 2 else training_clouds
         batches = np.split(held, range(1, len(held), 8))  # of two sizes
 
-    in_keras = source or to_keras(model.graph)
+    in_keras, task = source or to_keras(model.graph), task_of(model.spec)
 
     def by_keras(clouds: np.ndarray) -> Outputs:
         return {"logits": np.asarray(in_keras(clouds, training=False))}
@@ -59,17 +59,21 @@ def export(
         module.write(model, scratch, quantized, minimal)
         served = RUNTIMES[form](scratch)[0] if form in RUNTIMES else module.load(scratch)
         found, expected = (
-            np.concatenate([np.reshape(run(batch)["logits"], (-1, len(model.spec.class_names))) for batch in batches])
-            for run in (served, by_keras if minimal else functools.partial(on_raw_clouds, model, by_keras))
+            np.concatenate([np.reshape(run(batch)[name], (-1, task.num_outputs)) for batch in batches])
+            for run, name in (
+                (served, task.main_head),
+                (by_keras if minimal else functools.partial(on_raw_clouds, model, by_keras), "logits"),
+            )
         )
         if quantized:
-            same = task_of(model.spec).decide(found) == task_of(model.spec).decide(expected)
+            same = task.agree(found, expected)
             good, kind = same.mean() >= _LEAST_AGREEMENT, "points" if model.spec.labels_points else "shapes"
-            finding = f"the same class as the Keras model for {same.sum()} of {same.size} training {kind}"
+            answer = "values" if model.spec.task == "regress" else "class"
+            finding = f"the same {answer} as the Keras model for {same.sum()} of {same.size} training {kind}"
         else:
             largest = np.abs(found - expected).max()
             good = largest <= _TOLERANCE * np.abs(expected).max() + 1e-6
-            finding = f"logits within {largest:.1e} of the Keras model's"
+            finding = f"{task.main_head} within {largest:.1e} of the Keras model's"
         if not good:
             raise PointNetError(f"{path} was not written: its check gave only {finding}")
     return finding

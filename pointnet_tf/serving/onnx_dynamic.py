@@ -24,7 +24,7 @@ class DynamicGraph(Graph):
 
     def marked(self, rows: Value, count: Value) -> Value:
         zeros = self.node("Expand", [0, self.reshape(count, [1])], np.zeros(count.example, int))
-        example = np.isin(np.arange(count.example), rows.example).astype(int)
+        example = np.isin(np.arange(int(count.example)), rows.example).astype(int)
         return self.node("ScatterElements", [zeros, rows, self.ones_like(rows)], example) > 0
 
     def take_rows(self, batch: Value, rows: Value) -> Value:

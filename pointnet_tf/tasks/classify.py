@@ -22,6 +22,7 @@ class Objective(NamedTuple):
     class_weights: np.ndarray | None = None
     iou_weight: float = 0.0
     non_objects: bool = False
+    margins: Any = 0.0
 
 
 class Ranked(NamedTuple):
@@ -65,6 +66,7 @@ class Classify:
     """`xp` is `keras.ops`, or an export's namespace of the same functions."""
 
     spec: ModelSpec
+    main_head, training_score = "logits", "accuracy"  # the export's name for the logits, and the mean of `correct`
 
     @property
     def class_names(self) -> Sequence[str]:
@@ -81,7 +83,10 @@ class Classify:
     def loss(self, logits: Array, targets: Array, xp: Any, objective: Objective = Objective()) -> Array:  # noqa: B008
         """[B, classes], [B] -> [B]: the cross-entropy. A non-object has no label, and should favour no class."""
         truth, smoothing = self._one_hot(targets, xp), objective.label_smoothing
-        losses = -xp.sum((truth * (1 - smoothing) + smoothing / self.num_outputs) * log_softmax(xp, logits), axis=-1)
+        losses = -xp.sum(
+            (truth * (1 - smoothing) + smoothing / self.num_outputs) * log_softmax(xp, logits - objective.margins),
+            axis=-1,
+        )
         weights = objective.class_weights
         losses = losses * xp.sum(truth if weights is None else truth * weights, axis=-1)
         if not objective.non_objects:
@@ -108,6 +113,10 @@ class Classify:
     def decide(self, logits: Array, xp: Any = np) -> Array:
         """Logits -> answers that can be compared with targets."""
         return xp.argmax(logits, axis=-1)
+
+    def agree(self, logits: np.ndarray, others: np.ndarray) -> np.ndarray:
+        """Whether two models give the same answers."""
+        return self.decide(logits) == self.decide(others)
 
     def scores(self, targets: np.ndarray, answers: np.ndarray, loss: float) -> Any:
         return Scores(targets, answers, loss, self.spec.temperature, self.known(answers))
@@ -136,7 +145,7 @@ class Classify:
         """An export's text outputs, each with the head that indexes its texts."""
         return {"label": ("class_id", self.class_names)}
 
-    def prediction(self, outputs: Mapping[str, np.ndarray], top_k: int) -> Prediction:
+    def prediction(self, outputs: Mapping[str, np.ndarray], top_k: int) -> Any:
         """From a network's outputs for a batch of one cloud."""
         logits = outputs["logits"][0]
         probabilities, known = softmax(np, logits.astype(float) / self.spec.temperature), self.known(logits)

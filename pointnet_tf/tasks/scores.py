@@ -26,10 +26,14 @@ class Scores:
     def predictions(self) -> np.ndarray:
         return self.answers.argmax(axis=1)
 
+    @functools.cached_property
+    def probabilities(self) -> np.ndarray:
+        return softmax(np, self.answers / self.temperature)
+
     @property
     def calibration_error(self) -> float:
         """The mean gap between the top probability and the share of right answers, in ten equal ranges of the first."""
-        top = softmax(np, self.answers / self.temperature).max(axis=1)
+        top = self.probabilities.max(axis=1)
         gaps = np.bincount(np.minimum(10 * top, 9).astype(int), top - (self.labels == self.predictions))
         return float(np.abs(gaps).sum() / len(top))
 
@@ -44,16 +48,22 @@ class Scores:
         return np.bincount(self.labels * classes + self.predictions, minlength=classes**2).reshape(classes, -1)
 
     @property
-    def by_class(self) -> dict[int, tuple[float, int]]:
-        """Accuracy and count, for the classes that have shapes."""
-        counts, right = np.bincount(self.labels), np.bincount(self.labels, self.labels == self.predictions)
+    def by_class(self) -> dict[int, dict[str, Any]]:
+        """For those that have shapes. `accuracy` is the recall; a class that is never predicted has precision 0."""
+        confusion = self.confusion
+        rows = zip(
+            np.diag(confusion).tolist(), confusion.sum(axis=1).tolist(), confusion.sum(axis=0).tolist(), strict=True
+        )
         return {
-            int(label): (float(right[label] / counts[label]), int(counts[label])) for label in np.flatnonzero(counts)
+            label: {"accuracy": right / count, "count": count, "precision": right / max(taken, 1)}
+            | {"recall": right / count, "f1": 2 * right / (count + taken)}
+            for label, (right, count, taken) in enumerate(rows)
+            if count
         }
 
     @property
     def class_accuracy(self) -> float:
-        return float(np.mean([accuracy for accuracy, _ in self.by_class.values()]))
+        return float(np.mean([row["recall"] for row in self.by_class.values()]))
 
     @property
     def mistakes(self) -> np.ndarray:
@@ -70,7 +80,7 @@ class Scores:
             "calibration_error": self.calibration_error,
             "known": None if self.known is None else float(self.known.mean()),
             "count": len(self.labels),
-            "per_class": {names[label]: {"accuracy": a, "count": n} for label, (a, n) in self.by_class.items()},
+            "per_class": {names[label]: row for label, row in self.by_class.items()},
             "class_names": list(names),
         }
 
@@ -84,7 +94,7 @@ class Scores:
     @property
     def class_accuracy_interval(self) -> tuple[float, float]:
         """Price and Bonett's 95% interval: a normal one, with two right and two wrong shapes shared by the classes."""
-        shares, counts = np.array(list(self.by_class.values())).T
+        shares, counts = np.array([(row["recall"], row["count"]) for row in self.by_class.values()]).T
         extra = 2 / len(counts)
         shares, counts = (shares * counts + extra) / (counts + 2 * extra), counts + 2 * extra
         middle, reach = float(shares.mean()), Z * float(np.sum(shares * (1 - shares) / counts)) ** 0.5 / len(counts)

@@ -136,8 +136,10 @@ class Trainer:
         if self.strategy.replicas == 1:
             _note(backend.device_in_words())
         shapes = "chunks of blocks" if plan.spec.task == "scenes" else "shapes"
+        names = plan.spec.class_names
+        learnt = f"with {', '.join(names)}" if plan.spec.task == "regress" else f"in {len(names)} classes"
         _note(
-            f"{len(plan.batches.indices)} training {shapes} in {len(plan.spec.class_names)} classes; "
+            f"{len(plan.batches.indices)} training {shapes} {learnt}; "
             f"each epoch is scored on {len(plan.eval_indices)} {plan.eval_split} {shapes}. The first step compiles."
         )
 
@@ -175,12 +177,12 @@ class Trainer:
         settings, progress, started = self.plan.settings, self.progress, time.perf_counter()
         done, last_step = progress.epoch + 1, self._steps_done() - 1
         scores = self._score() if done % settings.eval_every == 0 or done == settings.max_epoch else None
-        scoring = time.perf_counter() - started
+        scoring, task = time.perf_counter() - started, self.evaluator.task
         metrics = {
             "epoch": progress.epoch,
             "loss": progress.loss / progress.steps,
-            "accuracy": progress.correct / (progress.steps * self.plan.batches.size),
-            **{f"eval_{name}": value for name, value in self.evaluator.task.epoch_metrics(scores).items()},
+            task.training_score: progress.correct / (progress.steps * self.plan.batches.size),
+            **{f"eval_{name}": value for name, value in task.epoch_metrics(scores).items()},
             "learning_rate": self._rate(last_step),
             "bn_decay": round(float(self.bn_decay(last_step)), 7),
             "seconds": round(progress.seconds + scoring, 3),
@@ -188,7 +190,7 @@ class Trainer:
             "num_point": settings.points_in(progress.epoch),
         }
         lines = [f"**** EPOCH {progress.epoch:03d} ****", "----0-----"]
-        lines += [f"mean loss: {metrics['loss']:f}", f"accuracy: {metrics['accuracy']:f}"]
+        lines += [f"mean loss: {metrics['loss']:f}", f"{task.training_score}: {metrics[task.training_score]:f}"]
         lines += ["----0-----", *score_lines(scores)] if scores else []
         lines += [f"Model saved in file: {self.folder.path / MODEL_FILE}"]
         self.progress = Progress([*progress.log, *lines], [*progress.metrics, metrics])

@@ -19,7 +19,7 @@ from pointnet_tf.data.shards import Dataset, open_dataset
 from pointnet_tf.data.store import CloudStore
 from pointnet_tf.errors import PointNetError
 from pointnet_tf.geometry import blocks
-from pointnet_tf.geometry.spec import MODELS, NETWORKS_FOR, CloudSpec, ModelSpec, check_choice
+from pointnet_tf.geometry.spec import MODELS, NETWORKS_FOR, POINT_TASKS, CloudSpec, ModelSpec, check_choice
 from pointnet_tf.graph.model import StoredModel
 from pointnet_tf.prediction.loading import BUNDLED, read_model
 from pointnet_tf.training.recipes import RECIPES, for_set
@@ -29,8 +29,11 @@ from pointnet_tf.training.strategy import Strategy
 
 # What --init_from hands down.
 _INHERITED = ("model", "input_transform", "feature_transform", "activation", "rotation_invariant", "anchors")
-_TASKS_OF = dict.fromkeys(("calibration_fraction", "non_objects", "anchors"), ("classify",)) | {
-    "scanned": ("classify", "parts")
+_TASKS_OF = {
+    **dict.fromkeys(("calibration_fraction", "non_objects"), ("classify",)),
+    **dict.fromkeys(("label_smoothing", "balance"), ("classify", *POINT_TASKS)),
+    "anchors": ("classify", "regress"),
+    "scanned": ("classify", "regress", "parts"),
 }
 _MEASURED = ("format_axes", "value_ranges", "typical_ranges")  # of the spec; a run keeps those that it started with
 
@@ -116,6 +119,8 @@ def make_plan(
         raise PointNetError(f"--{name} is not for the task {task}, which {data_dir} holds")
 
     clouds = _cloud_spec(dataset, asked, (inherited | dict(given)).get("rotation_invariant", False))
+    if task == "regress" and asked.scale != 1 and clouds.normalize in geometry.KEEPS_SIZE:
+        raise PointNetError("--scale would change the sizes that the values go with; or `prepare --normalize sphere`")
     channels = ",".join(geometry.parse_channels(asked.channels) if asked.channels else clouds.channels)
     fixed = {**inherited, **given, "channels": channels, "up_axis": clouds.up_axis}
     from_data: dict[str, Any] = {"normalize": clouds.normalize}
@@ -123,7 +128,7 @@ def make_plan(
         fixed |= from_data
     if whole_scenes:  # whatever the recipe, as a rare class is otherwise never found
         from_data["balance"] = 0.4
-    elif task != "classify":
+    elif task in POINT_TASKS:
         from_data["num_point"] = min(
             4096 if task == "scenes" else 2048, *(one.points for one in dataset.shards("train"))
         )
@@ -218,7 +223,7 @@ def _cloud_spec(dataset: Dataset, asked: Settings, invariant: bool) -> CloudSpec
 def _why_not_to_rotate(spec: ModelSpec, store: CloudStore, training: np.ndarray, recipe: str) -> str | None:
     if spec.up_axis == geometry.UNKNOWN_AXIS:
         return "the up axis is unknown"
-    if recipe == "paper" or spec.task == "scenes":
+    if recipe == "paper" or spec.task in ("scenes", "regress"):
         return None
     if spec.task == "parts":
         aligned = orientation.parts_keep_their_place(store.read(training[:: -(-len(training) // 512)])[:, :256])

@@ -77,8 +77,7 @@ _TUNED_POINTS = _TUNED | {
 }
 _PARTS = _TUNED_POINTS | {"num_point": 2048, "early_points": 256, "batch_size": 16}
 _SCENES = _TUNED_POINTS | {"num_point": 256, "batch_size": 16, "early_points": 0, "brightness": 0.15}
-_BY_TASK = {
-    "classify": RECIPES,
+_FOR_POINTS = {
     "parts": {
         "paper": Recipe(_ORIGINAL_POINTS | {"num_point": 2048, "max_epoch": 200, "keep_prob": 0.8}),
         "fast": Recipe(_PARTS, epochs=64),
@@ -90,6 +89,9 @@ _BY_TASK = {
         "best": Recipe(_SCENES, epochs=192),
     },
 }
+# Nothing may change what is measured, and a width or a length may go with the heading. Dropout would bias the values.
+_REGRESS: dict[str, Any] = dict.fromkeys(("jitter", "point_dropout", "scanned", "label_smoothing", "balance"), 0.0)
+_REGRESS |= {"calibration_fraction": 0.0, "non_objects": 0.0, "rotation": "none", "keep_prob": 1.0}
 # Random SO(3) rotation covers all four sign choices of the principal axes. T-Nets would triple the cost of a cloud
 # that is already aligned.
 _INVARIANT = {"rotation": "so3", "input_transform": False, "feature_transform": False}
@@ -107,10 +109,14 @@ def for_set(
 
     A run that is under way keeps the first two as it `started_with` them, since releases tune the recipes.
     """
-    chosen = (_LOCAL_CLASSIFIER if (task, given.get("model")) == ("classify", "pointnet_local") else _BY_TASK[task])[
-        recipe
-    ]
-    values = {**chosen.values, **chosen.lengths(shapes, given.get("max_epoch")), **(from_data or {})}
+    for_shapes = _LOCAL_CLASSIFIER if given.get("model") == "pointnet_local" else RECIPES
+    chosen = _FOR_POINTS.get(task, for_shapes)[recipe]
+    values = {
+        **chosen.values,
+        **(_REGRESS if task == "regress" else {}),
+        **chosen.lengths(shapes, given.get("max_epoch")),
+        **(from_data or {}),
+    }
     if started_with:
         values = {name: started_with[name] for name in values}
     decay_step = max(1, round(paper.EPOCHS_A_DECAY[task] * shapes))

@@ -150,7 +150,8 @@ class Settings:
                 raise PointNetError(f"--{field.name} must be {allowed}; got {value}")
         if self.rotation_invariant and self.normalize not in (None, "sphere"):
             raise PointNetError(
-                f"--rotation_invariant needs --normalize sphere, which erases size; got {self.normalize}"
+                f"--rotation_invariant needs --normalize sphere, which erases size; got {self.normalize}. To keep the "
+                "size of shapes that lie any way round, give --rotation so3 in its place"
             )
         if self.batch_size == 1:
             raise PointNetError("--batch_size must be at least 2, as batch norm learns nothing from one shape; got 1")
