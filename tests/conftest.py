@@ -34,6 +34,11 @@ def seeded_keras():
     random.seed(0)  # which Keras seeds its initialisers and dropout from
 
 
+@pytest.fixture(autouse=True)
+def own_cache(tmp_path_factory, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.getbasetemp() / "cache"))
+
+
 @pytest.fixture
 def no_export(monkeypatch):
     """For a test of training that does not look at the SavedModel and the curves, which take half of a small run."""

@@ -46,9 +46,10 @@ def survey(
             up_axis = stated
             notes.append(f"the up axis is {up_axis}, as the format of {(~silent).sum():,} file(s) defines it")
         else:
+            flag = "--rotation so3" if asked.normalize in geometry.KEEPS_SIZE else "--rotation_invariant"
             notes.append(
                 "the up axis is unknown: the shapes do not show one, so training will not rotate them. Give --up_axis "
-                "if they stand upright, or train with --rotation_invariant if they lie any way round"
+                f"if they stand upright, or train with {flag} if they lie any way round"
             )
     overridden = up_axis == asked.up_axis and any(file.up_axis not in (None, up_axis) for file in files)
     if asked.task == "scenes" and not any(file.unit for file in files):

@@ -18,10 +18,8 @@ from pointnet_tf.prediction.threads import on_all_cores
 def cache_file(folder: Path, model_file: Path | None) -> Path:
     """One for each folder and model path, so that a model that is trained again replaces its own."""
     root = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "pointnet-tf")
-    return (
-        root
-        / f"{hashlib.sha256(repr((folder.resolve(), model_file and model_file.resolve())).encode()).hexdigest()[:32]}.npy"
-    )
+    paths = repr((folder.resolve(), model_file and model_file.resolve()))
+    return root / f"{hashlib.sha256(paths.encode()).hexdigest()[:32]}.npy"
 
 
 def vectors_of(
