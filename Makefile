@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint
+.PHONY: demo test test-oldest lint
 
 $(VENV)/.installed: requirements.txt pyproject.toml
 	$(PYTHON) -m venv $(VENV)
@@ -17,6 +17,12 @@ demo: $(VENV)/.installed
 
 test: $(VENV)/.installed
 	$(BIN)/pytest -q --numprocesses 2 --dist worksteal
+
+test-oldest:
+	$(PYTHON) -m venv $(VENV)-oldest
+	sed -E 's/>=(.*)/~=\1.0/' requirements.txt > $(VENV)-oldest/oldest.txt
+	$(VENV)-oldest/bin/pip install --quiet --requirement $(VENV)-oldest/oldest.txt --editable ".[dev,export,formats]"
+	$(VENV)-oldest/bin/pytest -q --numprocesses 2 --dist worksteal
 
 lint: $(VENV)/.installed
 	$(BIN)/ruff check .

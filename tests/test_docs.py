@@ -16,6 +16,7 @@ from conftest import ROOT, SMALL
 
 import pointnet_tf
 from pointnet_tf.cli import main
+from pointnet_tf.data.writers.ply import write_points
 from pointnet_tf.models.build import NETWORKS
 
 
@@ -77,6 +78,20 @@ def test_the_guide_to_your_own_data(no_export, scans, tmp_path, capsys):
     )
     assert "new_scan.ply: nut " in capsys.readouterr().out
     assert (tmp_path / "new_scan_pointnet.png").exists() and (tmp_path / "dump/confusion.png").exists()
+
+
+def test_the_catalogue(no_export, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    Path("my_scans").mkdir()
+    rng, (table,) = np.random.default_rng(0), blocks("docs/catalogue.md", "csv")
+    for at in range(12):
+        write_points(Path(f"my_scans/bolt_{at}.ply"), (rng.random((40, 3)) * [1, at + 1, 1]).T)
+        table += f"bolt_{at};{'nut' if at < 6 else 'bolt'};{at},5;\n" * bool(at)
+    Path("my_scans/labels.csv").write_text(table)
+    run_commands("docs/catalogue.md", prepare=["--num_point=32"], train=["--num_point=32", "--max_epoch=2", SMALL])
+    exec(*blocks("docs/catalogue.md", "python"), {})
+    assert re.search(r"bolt_0.ply: height .*bolt_\d+.ply 0\.\d", capsys.readouterr().out, re.DOTALL)
+    assert Path("matches.png").exists() and Path("dump/suspects.csv").exists()
 
 
 def test_serving(run, tmp_path, monkeypatch, capsys):

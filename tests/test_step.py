@@ -7,9 +7,13 @@ import numpy as np
 import pytest
 from conftest import randomized, run_python, step_of
 from keras import ops
+from scipy.optimize import minimize
 
 from pointnet_tf import get_model, tf_util
+from pointnet_tf.geometry.spec import ModelSpec
 from pointnet_tf.nn.transforms import AddIdentity
+from pointnet_tf.tasks import task_of
+from pointnet_tf.training.settings import Settings
 
 CLOUDS, LABELS = np.random.default_rng(0).normal(size=(8, 16, 3)).astype(np.float32), np.arange(8, dtype=np.int32) % 3
 
@@ -67,3 +71,16 @@ def test_jax_takes_the_steps_that_tensorflow_does():
     result = run_python("-c", script, __file__.removesuffix("test_step.py"), env={"KERAS_BACKEND": "jax"})
     assert result.returncode == 0, result.stderr
     assert json.loads(result.stdout) == pytest.approx(losses := four_losses(), rel=1e-4) and losses[3] < 0.9 * losses[0]
+
+
+@pytest.mark.parametrize("counts", [(1000, 2), (300, 200, 10), (50, 40, 30)])
+def test_at_the_least_loss_a_rare_class_wins_by_more_and_never_takes_a_common_one(counts):
+    objective = Settings(rare_margin=2, label_smoothing=0.2).objective(np.array(counts))
+    task, labels = task_of(ModelSpec(tuple(map(str, counts)))), np.arange(len(counts))
+
+    def loss(flat):
+        return task.loss(flat.reshape(len(counts), -1), labels, np, objective).sum()
+
+    logits = minimize(loss, np.zeros(len(counts) ** 2), tol=1e-9).x.reshape(len(counts), -1)
+    leads = np.diff(np.sort(logits))[:, -1]
+    assert (logits.argmax(axis=1) == labels).all() and (leads[-1] > leads[0] + 3) == (min(counts) < 20)

@@ -28,7 +28,7 @@ GROUPS = {
     "Scoring between epochs": "val_fraction eval_every",
     "Probabilities and `known`": "calibration_fraction non_objects",
     "Optimiser and schedule": "batch_size optimizer learning_rate momentum weight_decay schedule decay_step decay_rate "
-    "transform_rate label_smoothing balance iou_weight bn_decay seed",
+    "transform_rate label_smoothing balance rare_margin iou_weight bn_decay seed",
     "Points a shape": "num_point early_points late_share finish_share finish_points",
     "Augmentation": "rotation finish_rotation mirror scale shift jitter point_dropout outliers scanned brightness",
     "Network": "anchors average_headings input_transform feature_transform reg_weight input_reg_weight activation "

@@ -42,6 +42,13 @@ def describe(clouds: Array, channels: Sequence[str], count: int, invariant: bool
     return xp.concatenate(parts if invariant else [*parts, anchors[..., 3:6]], axis=-1)  # with the size and heading
 
 
+def with_extents(features: Array, clouds: Array, xp: Any = np) -> Array:
+    """Adds the cloud's length along x, y and z, and their logarithms. Anchors lie inside, and blur those."""
+    columns = xp.swapaxes(clouds[..., :3], 1, 2)
+    extents = xp.expand_dims(xp.max(columns, axis=2) - xp.min(columns, axis=2), 1) * xp.ones_like(features[..., :1])
+    return xp.concatenate([features, extents, xp.log(extents + 1e-3)], axis=-1)
+
+
 def place(xyz: Array, values: Array, count: int, invariant: bool, xp: Any = np) -> Array:
     """[B, N, 3] in the unit sphere, and any [B, N, C] -> [B, count, 3 + C]: both at the anchors."""
     spread = xp.matmul(xp.swapaxes(xyz, 1, 2), xyz) / xp.sum(xp.ones_like(xyz[..., :1]), axis=1, keepdims=True)

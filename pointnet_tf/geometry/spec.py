@@ -200,6 +200,11 @@ class ModelSpec(CloudSpec):
         return self.is_local and not self.labels_points
 
     @property
+    def has_extents(self) -> bool:
+        """Whether each anchor is also given the size of the cloud's box."""
+        return self.has_anchors and self.task == "regress" and not self.rotation_invariant
+
+    @property
     def sees_surroundings(self) -> bool:
         """Whether a scene's points are described before it is cut into blocks."""
         return self.is_local and self.task == "scenes" and not self.stored_blocks
@@ -233,7 +238,8 @@ class ModelSpec(CloudSpec):
             return blocks.on_the_ground(clouds[:, :count], xp)
         if self.has_anchors:
             count = min(count, self.anchors) if count and count < clouds.shape[1] else self.anchors
-            return anchors.describe(clouds, self.channels, count, self.rotation_invariant, xp)
+            described = anchors.describe(clouds, self.channels, count, self.rotation_invariant, xp)
+            return anchors.with_extents(described, clouds, xp) if self.has_extents else described
         points = clouds[..., :-1] if self.categories else clouds
         if self.rotation_invariant:
             points = invariance.describe(points, self.channels, xp, count, self.num_point)
@@ -262,7 +268,9 @@ class ModelSpec(CloudSpec):
         names = [f"{channel} {column}" for channel, span in spans for column in range(span.stop - span.start)]
         if self.rotation_invariant or self.has_anchors:
             box = [f"box {i}" for i in range(anchors.BOX_WIDTH * self.has_anchors)]
-            upright = [] if self.rotation_invariant else names[:3]
+            upright = (
+                [] if self.rotation_invariant else names[:3] + [f"extent {i}" for i in range(6 * self.has_extents)]
+            )
             return [*(f"along axes {i}" for i in range(invariance.WIDTH)), *names[3:], *box, *upright]
         if self.is_local and self.task == "scenes":
             return names + scene_features.names(self.channels)

@@ -22,7 +22,7 @@ class Objective(NamedTuple):
     class_weights: np.ndarray | None = None
     iou_weight: float = 0.0
     non_objects: bool = False
-    margins: Any = 0.0
+    margins: np.ndarray | None = None
 
 
 class Ranked(NamedTuple):
@@ -83,10 +83,10 @@ class Classify:
     def loss(self, logits: Array, targets: Array, xp: Any, objective: Objective = Objective()) -> Array:  # noqa: B008
         """[B, classes], [B] -> [B]: the cross-entropy. A non-object has no label, and should favour no class."""
         truth, smoothing = self._one_hot(targets, xp), objective.label_smoothing
-        losses = -xp.sum(
-            (truth * (1 - smoothing) + smoothing / self.num_outputs) * log_softmax(xp, logits - objective.margins),
-            axis=-1,
-        )
+        margins = np.zeros(self.num_outputs, np.float32) if objective.margins is None else objective.margins
+        # Smoothing goes by the margins too, or they would put a rare class above the true one.
+        wanted = truth * (1 - smoothing) + smoothing * softmax(np, -margins)
+        losses = -xp.sum(wanted * log_softmax(xp, logits - margins), axis=-1)
         weights = objective.class_weights
         losses = losses * xp.sum(truth if weights is None else truth * weights, axis=-1)
         if not objective.non_objects:

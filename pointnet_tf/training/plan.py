@@ -30,7 +30,7 @@ from pointnet_tf.training.strategy import Strategy
 # What --init_from hands down.
 _INHERITED = ("model", "input_transform", "feature_transform", "activation", "rotation_invariant", "anchors")
 _TASKS_OF = {
-    **dict.fromkeys(("calibration_fraction", "non_objects"), ("classify",)),
+    **dict.fromkeys(("calibration_fraction", "non_objects", "rare_margin"), ("classify",)),
     **dict.fromkeys(("label_smoothing", "balance"), ("classify", *POINT_TASKS)),
     "anchors": ("classify", "regress"),
     "scanned": ("classify", "regress", "parts"),

@@ -43,7 +43,7 @@ _TUNED = {
     "jitter": 0.0,
 }
 _FINAL_PHASE = {"finish_share": 0.3, "finish_points": 384, "finish_rotation": "quarter"}
-_SHAPES = _TUNED | {"calibration_fraction": 0.1, "non_objects": 0.0625}
+_SHAPES = _TUNED | {"calibration_fraction": 0.1, "non_objects": 0.0625, "rare_margin": 2.0}
 RECIPES = {
     "paper": Recipe({}),
     "fast": Recipe(_SHAPES | {"approximate": True}, epochs=64),
@@ -62,6 +62,7 @@ _LOCAL_BEST = _LOCAL | {
     "keep_prob": 0.6,
     "scanned": 0.25,
     "balance": 0.5,
+    "rare_margin": 0.0,
     "average_headings": True,
     "eval_every": 32,
 }
@@ -90,7 +91,9 @@ _FOR_POINTS = {
     },
 }
 # Nothing may change what is measured, and a width or a length may go with the heading. Dropout would bias the values.
-_REGRESS: dict[str, Any] = dict.fromkeys(("jitter", "point_dropout", "scanned", "label_smoothing", "balance"), 0.0)
+_REGRESS: dict[str, Any] = dict.fromkeys(
+    ("jitter", "point_dropout", "scanned", "label_smoothing", "balance", "rare_margin"), 0.0
+)
 _REGRESS |= {"calibration_fraction": 0.0, "non_objects": 0.0, "rotation": "none", "keep_prob": 1.0}
 # Random SO(3) rotation covers all four sign choices of the principal axes. T-Nets would triple the cost of a cloud
 # that is already aligned.

@@ -16,6 +16,8 @@ from pointnet_tf.errors import PointNetError
 from pointnet_tf.geometry.spec import ACTIVATIONS, MAX_NUM_POINT, MODELS, check_choice
 from pointnet_tf.tasks.classify import Objective
 
+_WIDEST_MARGIN = 6  # in logits; with more, a class of a shape or two would take the others'
+
 
 def _setting(default: Any, text: str, *, choices: Sequence[str] = (), low: float = 0, high: float = math.inf) -> Any:
     return dataclasses.field(default=default, metadata={"help": text, "choices": choices, "range": (low, high)})
@@ -50,6 +52,10 @@ class Settings:
     label_smoothing: float = _setting(0.0, "The share of each training label spread over all classes.", high=1)
     balance: float = _setting(
         0.0, "Weigh each class by its frequency to the power of minus this. 1 makes all equal.", high=1
+    )
+    rare_margin: float = _setting(
+        0.0,
+        "A class with under half the median's shapes must win, in training, by this times the log of its shortfall.",
     )
     iou_weight: float = _setting(0.0, "For labelled points: add this times one minus a smooth IoU to the loss.")
     bn_decay: float | None = _setting(None, "A fixed decay for batch norm. Unless given: from 0.5 up to 0.99.", high=1)
@@ -168,6 +174,11 @@ class Settings:
     def objective(self, class_counts: np.ndarray | None) -> Objective:
         """The class weights have a mean of 1 over the training labels."""
         objective = Objective(self.label_smoothing, None, self.iou_weight, bool(self.non_objects))
+        if self.rare_margin and class_counts is not None:
+            shortfall = np.sort(counts := np.maximum(class_counts, 1))[len(counts) // 2] / 2 / counts
+            objective = objective._replace(
+                margins=np.clip(self.rare_margin * np.log(shortfall), 0, _WIDEST_MARGIN).astype("f")
+            )
         if not self.balance or class_counts is None:
             return objective
         weights = np.maximum(class_counts, 1.0) ** -self.balance
