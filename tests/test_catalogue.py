@@ -68,6 +68,14 @@ def test_features_are_kept_until_a_file_or_the_model_changes(solids, run, monkey
     assert search()[1] == 8
 
 
+def test_a_link_that_comes_and_goes_shifts_no_feature(solids, run):
+    Path("known/a").mkdir()
+    Path("known/a/box0.npy").symlink_to("../box0.npy")
+    before = pn.similar("known/table1.npy", "known", run, top_k=20)
+    Path("known/a/box0.npy").unlink()
+    assert pn.similar("known/table1.npy", "known", run, top_k=20) == [one for one in before if "/a/" not in one.file]
+
+
 def table(path):
     return list(csv.DictReader(path.read_text("utf-8-sig").splitlines()))
 

@@ -94,7 +94,8 @@ def test_what_does_not_pair_up_is_named():
     ("text", "flags", "words"),
     [
         (text_of(CLEAN).encode("utf-16"), {}, "CSV UTF-8"),
-        ("name,kind\n000,a\n", {}, "no header"),
+        (text_of(CLEAN).replace("nut", "Öse").encode("cp1252"), {}, "CSV UTF-8"),
+        ("name,kind\n000,a\n", {}, "column called file"),
         ("file,a,b\n000,1,2\n", {}, "--label_field"),
         ("file,label\n000,1,5\n", {}, "line 2: has 3 cells"),
         ('file,label\n000,"a\n001,b\n', {}, "quote"),
@@ -135,8 +136,23 @@ def test_a_group_stays_on_one_side(seed):
     assert set.isdisjoint(*({dataset.sources("train")[at][-5] for at in half} for half in halves))
 
 
+def test_files_that_are_marked_train_stay_there():
+    prepare(text_of(CLEAN).replace("test", ""))
+    assert {name: WANTED[name] for name in stored()} == stored()
+
+
+def test_a_row_of_another_folder_labels_no_file_and_a_shape_in_another_unit_is_named():
+    Path("scans/a").mkdir()
+    for at in range(6):
+        np.savetxt(f"scans/a/{at}.xyz", np.loadtxt(f"scans/00{at}.xyz") * (1000 if at else 1))
+        Path(f"scans/00{at}.xyz").unlink()
+    rows = [["file", "Height, mm"], *([f"a/{at}", str(at)] for at in range(5)), ["b/5.xyz", "9"]]
+    notes = "\n".join(prepare(text_of(rows), task="regress", label_field="height, mm").notes)
+    assert "no file:\n  line 7" in notes and "unit?\n  scans/a/0.xyz" in notes and "from 0 to 4" in notes
+
+
 def test_some_other_labels_csv_beside_class_folders_is_passed_over():
     for at in range(6):
         Path("scans", "ab"[at % 2]).mkdir(exist_ok=True)
         shutil.move(f"scans/{at:03}.xyz", Path("scans", "ab"[at % 2]))
-    assert prepare("0,a\n1,b\n").class_names == ["a", "b"]
+    assert prepare("0,ä\n1,b\n".encode("latin-1")).class_names == ["a", "b"]

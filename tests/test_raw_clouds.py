@@ -31,7 +31,7 @@ def raw_batch(count):
     batch[2, count // 3 :] = np.nan
     batch[3, ::2] = batch[3, 1]
     batch[4, 7] = 9
-    batch[5, -20:] = 0
+    batch[5, 1:5] = 0
     batch[6, :3] = 40 + batch[6, :3] / 100
     return batch
 

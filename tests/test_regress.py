@@ -10,6 +10,7 @@ from test_networks import serve
 
 import pointnet_tf as pn
 from pointnet_tf.cli import main
+from pointnet_tf.training.recipes import RECIPES, for_set
 
 
 def boxes(count, seed):
@@ -65,7 +66,28 @@ def test_the_commands(measured, tmp_path, capsys):
     assert main(["visualize", str(file), model, f"--output={tmp_path / 'a.png'}"]) == 0
 
 
-def test_nothing_may_change_the_size(measured, tmp_path):
+def test_the_default_network_learns_and_exports(no_export, tmp_path):
+    data = {"train": boxes(96, 0), "test": (test := boxes(20, 1))}
+    model = pn.train(data, tmp_path / "log", task="regress", recipe="fast", num_point=27, anchors=8, max_epoch=24)
+    pn.export(model, tmp_path / "model.onnx")
+    assert model.spec.model == "pointnet_local" and min(pn.evaluate(tmp_path / "model.onnx", test)["r2"]) > 0.8
+
+
+@pytest.mark.parametrize("recipe", RECIPES)
+@pytest.mark.parametrize("network", ["pointnet_local", "pointnet_cls"])
+def test_no_recipe_changes_a_length(recipe, network):
+    settings, clouds = (
+        for_set(recipe, {"model": network}, 100, task="regress"),
+        np.random.default_rng(0).random((9, 50, 3)),
+    )
+    for epoch in (0, settings.max_epoch - 1):
+        changed = settings.augmentation_in(epoch)(clouds, ["xyz"], np.random.default_rng(0))
+        np.testing.assert_allclose(np.ptp(changed, axis=1), np.ptp(clouds, axis=1))
+
+
+def test_a_change_of_size_is_refused_or_pointed_out(measured, tmp_path, capsys):
+    pn.load(measured / "log").predict(boxes(1, 0)[0] / 1000)
+    assert "another unit" in capsys.readouterr().err
     for flags in ({"scale": 1.2}, {"rotation_invariant": True}):
         with pytest.raises(pn.PointNetError, match="size"):
             pn.train(measured / "shards", tmp_path, num_point=27, **flags)

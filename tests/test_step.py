@@ -73,7 +73,7 @@ def test_jax_takes_the_steps_that_tensorflow_does():
     assert json.loads(result.stdout) == pytest.approx(losses := four_losses(), rel=1e-4) and losses[3] < 0.9 * losses[0]
 
 
-@pytest.mark.parametrize("counts", [(1000, 2), (300, 200, 10), (50, 40, 30)])
+@pytest.mark.parametrize("counts", [(1000, 2), (300, 200, 10), (1000, 9, 9), (50, 40, 30)])
 def test_at_the_least_loss_a_rare_class_wins_by_more_and_never_takes_a_common_one(counts):
     objective = Settings(rare_margin=2, label_smoothing=0.2).objective(np.array(counts))
     task, labels = task_of(ModelSpec(tuple(map(str, counts)))), np.arange(len(counts))

@@ -70,16 +70,10 @@ def evaluate(
     with environment(gpu), ExitStack() as held:
         check_device(gpu)
         stored, data = _open(model_path, data_dir, model, channels, split, test_area)
-        if stored.spec.task == "regress" and (robustness or visu):
+        trained, (stored, data) = stored.spec, _as_scored(stored, data, num_point)
+        spec, protocol = stored.spec, dataclasses.replace(protocol, num_point=stored.spec.num_point)
+        if spec.task == "regress" and (robustness or visu):
             raise PointNetError("--robustness and --visu are for classes, and this model gives values")
-        if num_point and stored.input_shape[1] not in (None, num_point):
-            raise PointNetError(f"the model takes only {stored.input_shape[1]} points; got --num_point {num_point}")
-        trained, spec = stored.spec, dataclasses.replace(stored.spec, num_point=num_point or stored.spec.num_point)
-        protocol = dataclasses.replace(protocol, num_point=spec.num_point)
-        if isinstance(data, Dataset) and stored.takes_shards_as_stored:
-            spec = dataclasses.replace(spec, normalize="none")
-            data = dataclasses.replace(data, spec=data.spec and dataclasses.replace(data.spec, up_axis="y"))
-        stored = dataclasses.replace(stored, spec=spec)
         if not isinstance(data, Dataset) and not spec.labels_points:
             data = _as_shards(data, stored, channels, split, Path(held.enter_context(tempfile.TemporaryDirectory())))
 
@@ -97,14 +91,14 @@ def evaluate(
             clouds = functools.partial(points.from_arrays, Model(stored), data, channels)
 
         cases = [(name, level) for name, kind in CORRUPTIONS.items() for level in kind.levels if robustness]
-        comparison = support = None
+        comparison = votes = None
         if isinstance(data, Dataset) and not data.has_whole_scenes:
             scratch = folder or Path(tempfile.gettempdir())
             store = held.enter_context(closing(CloudStore(data, split, spec, scratch, stored.takes_shards_as_stored)))
             targets = classes.model_targets(data, split, spec, numbers)
             scores, *damaged = _score(stored, spec, store, targets, protocol, cases)
             if (split, spec.task) == ("train", "classify") and folder:
-                support = suspects.support(stored, store, scores, data.groups(split))
+                votes = suspects.class_votes(stored, store, scores, data.groups(split))
             if split == "test" and set(data.class_names or names) == set(MODELNET40):
                 comparison = Comparison(
                     scores, versus_paper.differences(stored.path, trained, data, store.digest, protocol)
@@ -120,10 +114,7 @@ def evaluate(
         described |= {"model": spec.model, "num_point": spec.num_point, "normalize": spec.normalize}
         described |= {"miou": PROTOCOLS[spec.task]} if spec.labels_points else {}
         accuracies = {case: one.accuracy for case, one in zip(cases, damaged, strict=True)}
-        kind = (
-            dump.PointResults if spec.labels_points else dump.ValueResults if spec.task == "regress" else dump.Results
-        )
-        results = kind(scores, names, described, accuracies, comparison, support)
+        results = dump.results_of(spec.task)(scores, names, described, accuracies, comparison, votes)
         flags = {"batch_size": batch_size, "dump_dir": str(dump_dir), "gpu": gpu, "robustness": robustness}
         log = [namespace_line(described | flags | {"visu": visu}), *results.report()]
         if verbose:
@@ -164,6 +155,22 @@ def _open(
     if dataset.task == "scenes" and not dataset.spec:
         dataset = open_dataset(dataset.path, [split], test_area or stored.spec.test_area)
     return stored, dataset
+
+
+def _as_scored(
+    stored: AnyModel, data: Dataset | Labelled, num_point: int | None
+) -> tuple[AnyModel, Dataset | Labelled]:
+    """Both, changed for another number of points, and for a model that takes shards as they are stored."""
+    spec = stored.spec
+    if num_point and stored.input_shape[1] not in (None, num_point):
+        raise PointNetError(f"the model takes only {stored.input_shape[1]} points; got --num_point {num_point}")
+    if isinstance(stored, ExportedModel) and not spec.labels_points and (num_point or 0) > spec.num_point:
+        raise PointNetError(f"the export samples {spec.num_point} points at most; got --num_point {num_point}")
+    spec = dataclasses.replace(spec, num_point=num_point or spec.num_point)
+    if isinstance(data, Dataset) and stored.takes_shards_as_stored:
+        spec = dataclasses.replace(spec, normalize="none")
+        data = dataclasses.replace(data, spec=data.spec and dataclasses.replace(data.spec, up_axis="y"))
+    return dataclasses.replace(stored, spec=spec), data
 
 
 def _score(

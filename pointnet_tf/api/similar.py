@@ -13,9 +13,10 @@ from pointnet_tf.api.process import environment
 from pointnet_tf.data.clouds import Source, layout_for
 from pointnet_tf.data.folders import find_files
 from pointnet_tf.errors import PointNetError, naming
+from pointnet_tf.geometry.spec import check_count
 from pointnet_tf.prediction import catalogue, embedding
 from pointnet_tf.prediction.loading import BUNDLED
-from pointnet_tf.prediction.model import Model, check_up_axis, is_one_cloud, load
+from pointnet_tf.prediction.model import Model, check_up_axis, load, one_or_all
 from pointnet_tf.prediction.threads import on_all_cores
 
 
@@ -37,14 +38,9 @@ def similar(
 
     The keywords are the flags of `pointnet-tf similar`.
     """
-    single, results = is_one_cloud(clouds), []
     with environment():
         model = model_path if isinstance(model_path, Model) else load(model_path, channels=channels)
-        for result in find_each(model, [clouds] if single else list(clouds), among, top_k, up_axis, channels):
-            if isinstance(result, PointNetError):
-                raise result
-            results.append(result)
-    return results[0] if single else results
+        return one_or_all(clouds, lambda queries: find_each(model, queries, among, top_k, up_axis, channels))
 
 
 def find_each(
@@ -56,8 +52,9 @@ def find_each(
     channels: str | None,
 ) -> Iterator[list[Match] | PointNetError]:
     """The matches of each query, or its error. A query that is in the folder does not match itself."""
-    if top_k < 1 or not (folder := Path(among).expanduser()).is_dir():
-        raise PointNetError(f"--among must be a folder, and --top_k at least 1; got {among} and {top_k}")
+    if not (folder := Path(among).expanduser()).is_dir():
+        raise PointNetError(f"--among must be a folder; got {among}")
+    check_count("top_k", top_k, sys.maxsize)
     check_up_axis(model.spec, up_axis)
     layout_for(model.spec.channels, channels)
     embedding.check_model(model.stored)
@@ -88,8 +85,8 @@ def _known_shapes(model: Model, folder: Path, describe: Callable, flags: str) ->
     def leave_out(error: Exception) -> None:
         print(f"note: left out {error}", file=sys.stderr)
 
-    files, cache = find_files(folder, leave_out), catalogue.cache_file(folder, model.stored.path)
-    version = f"{hashlib.sha256(model.stored.content).hexdigest()} {flags}"
+    files, cache = find_files(folder, leave_out), catalogue.cache_file(folder, model.stored.path, flags)
+    version = hashlib.sha256(model.stored.content).hexdigest()
     places, known, errors = catalogue.vectors_of(files, describe, cache, version)
     for error in errors.values():
         leave_out(error)

@@ -62,9 +62,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         for path_flag in _PATH_FLAGS.intersection(flags):  # a shell leaves the ~ in --name=~/path
             if path := flags[path_flag].value:
                 flags[path_flag].value = os.path.expanduser(path)  # noqa: PTH111 (it stays text)
-        if first_gpu := "gpu" in flags and not flags["gpu"].present:
-            flags["gpu"].value, first_gpu = None, getattr(flags, "distribute", "none") == "none"
-        with environment(0 if first_gpu else None):  # or TensorFlow would take memory on every GPU
+        visible = None
+        if "gpu" in flags and not flags["gpu"].present:  # then it need not exist, but the other GPUs are left alone
+            flags["gpu"].value, visible = None, 0 if getattr(flags, "distribute", "none") == "none" else None
+        with environment(visible):
             return command.run(flags, arguments) or 0
     except absl_flags.Error as error:
         print(f"error: {error}\nSee `pointnet-tf {name} --help`.", file=sys.stderr)

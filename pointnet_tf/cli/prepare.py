@@ -29,7 +29,9 @@ def define(flags: FlagValues) -> None:
     text = "A class (classify) or numbers (regress) for each file; or a class for each point of objects (parts), or "
     text += "of rooms and surveys (scenes)."
     absl_flags.DEFINE_enum("task", "classify", TASKS, text, flag_values=flags)
-    text = "A table with the columns file and label, and optionally split and group. Unless given: any labels.csv."
+    text = (
+        "A table with the columns file and label, and optionally split and group. Unless given: labels.csv at the top."
+    )
     absl_flags.DEFINE_string("labels", None, text, flag_values=flags)
     text = "The table's columns to learn, such as height,weight. For labelled points: the field or column, counted "
     text += "from 0, with a point's label; unless given, a usual name or the last column."

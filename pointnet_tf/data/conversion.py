@@ -13,7 +13,7 @@ from pathlib import Path
 
 import numpy as np
 
-from pointnet_tf import atomic
+from pointnet_tf import atomic, geometry
 from pointnet_tf.data import folders, point_classes, point_sources, splits, table_sources
 from pointnet_tf.data.folders import FolderOrZip
 from pointnet_tf.data.from_arrays import Arrays, list_arrays
@@ -25,6 +25,7 @@ from pointnet_tf.data.shards import DESCRIPTION_FILE, SPLITS, open_dataset
 from pointnet_tf.data.sources import Entry, Listing, find_entries
 from pointnet_tf.data.survey import FileFacts, survey
 from pointnet_tf.errors import PointNetError
+from pointnet_tf.geometry.transforms import is_other_unit
 
 
 def convert_files(
@@ -118,7 +119,7 @@ def _convert(
             spec = dataclasses.replace(spec, codes=tuple(classes.codes), categories=classes.categories)
             labels = np.array([[*classes.categories, entry.class_name].index(entry.class_name) for entry in entries])
         report.target_names = listing.target_names if spec.task == "regress" else []
-        by_cloud = defaultdict(list)
+        by_cloud, radii = defaultdict(list), {}
 
         def shapes() -> Iterator[Shape]:
             shuffled = np.random.default_rng(target.seed).permutation(len(entries))
@@ -127,6 +128,7 @@ def _convert(
                     if entries[at].split == split:
                         scratch.seek(places[at])
                         cloud = (sample := pickle.load(scratch)).to_cloud(spec)
+                        radii[shown[entries[at].name]] = geometry.bounding_ball(cloud)[1]
                         of_points = classes.numbers[at][sample.values["label"]] if spec.labels_points else None
                         by_cloud[hashlib.sha256(cloud.tobytes()).digest()].append(entries[at])
                         yield Shape(
@@ -135,6 +137,9 @@ def _convert(
 
         write_shards(dataclasses.replace(target, spec=spec), report, shapes())
     report.notes += notes + _copies(list(by_cloud.values()), "class_name", "in two classes")
+    usual = np.median(list(radii.values()))
+    if spec.normalize == "center" and (odd := [name for name, size in radii.items() if is_other_unit(size, usual)]):
+        report.notes.append("\n  ".join([f"{len(odd)} shape(s) are far from the usual size; in another unit?", *odd]))
     return report
 
 

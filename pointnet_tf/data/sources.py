@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
-from pointnet_tf.data.folders import FolderOrZip, is_cloud_file, is_clutter, parts
+from pointnet_tf.data.folders import FolderOrZip, cloud_files, is_clutter, parts
+from pointnet_tf.data.names import TABLE_FILE
 from pointnet_tf.data.readers import SUFFIXES
 from pointnet_tf.errors import PointNetError
 
@@ -40,7 +41,7 @@ class Listing:
 
 def find_entries(source: FolderOrZip, names: list[str], folders: list[str]) -> Listing:
     """Gives each cloud file among `names` its class and split, and names each file and folder that is left out."""
-    paths = {name: parts(name) for name in names if is_cloud_file(PurePosixPath(name))}
+    paths = {name: parts(name) for name in cloud_files(names)}
     if not paths:
         raise PointNetError(f"{source.root} holds no file that ends in {' '.join(SUFFIXES)}")
     depth = _wrapper_depth(list(paths.values()))
@@ -63,6 +64,10 @@ def find_entries(source: FolderOrZip, names: list[str], folders: list[str]) -> L
     if others:
         kinds = ", ".join(f"{count} {suffix}" for suffix, count in others.most_common())
         listing.notes.append(f"left out files of other kinds: {kinds}")
+    tables = [name for name in names if parts(name)[-1].lower() == TABLE_FILE]
+    listing.notes += [
+        f"the classes are the folders, and not those of {name}; for that, give --labels" for name in tables[:1]
+    ]
     _name_unused_folders(listing, folders, list(paths.values()))
     settle_given_splits(listing)
     return listing
@@ -99,11 +104,11 @@ def _entry(source: FolderOrZip, name: str, path: tuple[str, ...], split_first: b
     return Entry(name, class_name, split)
 
 
-def _name_unused_folders(listing: Listing, folders: list[str], cloud_files: list[tuple[str, ...]]) -> None:
+def _name_unused_folders(listing: Listing, folders: list[str], clouds: list[tuple[str, ...]]) -> None:
     def above(paths: list[tuple[str, ...]]) -> set[tuple[str, ...]]:
         return {path[:end] for path in paths for end in range(len(path))}
 
-    used, with_clouds = above([parts(entry.name) for entry in listing.entries]), above(cloud_files)
+    used, with_clouds = above([parts(entry.name) for entry in listing.entries]), above(clouds)
     for path in map(parts, folders):
         if path not in used and path[:-1] in used and path[-1] != "__MACOSX":
             empty = "is hidden" if is_clutter(path[-1]) else "holds no point cloud or mesh"

@@ -18,51 +18,44 @@ from pointnet_tf.data.sources import Entry, Listing, ensure_test_split, split_of
 from pointnet_tf.errors import PointNetError, naming
 from pointnet_tf.geometry.spec import CloudSpec
 
+_THOUSANDS_OR_FRACTION = re.compile(r"-?[1-9]\d?\d?[.,]\d{3}")
+
 
 def find_entries(source: FolderOrZip, names: list[str], table: Path | None, spec: CloudSpec) -> Listing | None:
     """By `table`, or else by a labels.csv above all the files. None where there is neither."""
     files = [name for name in cloud_files(names) if not table or (source.root / name).resolve() != table.resolve()]
     top = posixpath.commonpath([posixpath.dirname(name) for name in files] or [""])
-    found = [name for name in names if parts(name)[-1].lower() == TABLE_FILE]
-    found = [name for name in found if PurePosixPath(top).is_relative_to(posixpath.dirname(name))]
+    tables = (name for name in names if parts(name)[-1].lower() == TABLE_FILE and not table)
+    found = next((name for name in tables if PurePosixPath(top).is_relative_to(posixpath.dirname(name))), "")
     if not table and not found:
         return None
-    with naming(table or source.path(found[0])):
-        with clouds.open_file(table) if table else source.open(found[0]) as file:
-            content = file.read()
+    with naming(table or source.path(found)), clouds.open_file(table) if table else source.open(found) as file:
         try:
-            headings, rows, separator = read_table(content, spec.label_field.split(",") if spec.label_field else [])
+            content = read_table(file.read(), spec.label_field)
         except NoHeader:
             if table or spec.task == "regress" or all(posixpath.dirname(name) == top for name in files):
                 raise
             return None  # it is some other file, beside folders of classes
-        listing = Listing([], [f"the labels are those of {table or found[0]}"], target_names=headings)
-        _note(
-            listing,
-            "row(s) with no label are left out",
-            (f"line {row.line}: {row.file}" for row in rows if not _has_label(row)),
-        )
-        by_file = _match(rows, files, top, listing)
-        rows = [row for found in by_file.values() for row in found if _has_label(row)]
-        labels: dict[Row, Any] = dict(
-            zip(rows, _values(rows, separator) if spec.task == "regress" else _classes(rows, listing), strict=True)
-        )
-        for name in files:
-            if own := [row for row in by_file.get(name, ()) if row in labels]:
-                if len({(labels[row], split_of(row.split), folded(row.group)) for row in own}) > 1:
-                    cases = (
-                        f"{' '.join(filter(None, (*row.labels, row.split, row.group)))} on line {row.line}"
-                        for row in own
-                    )
-                    listing.problems.append(f"{name}: has two labels, {' and '.join(cases)}")
-                else:
-                    listing.entries.append(_entry(name, own[0], labels[own[0]]))
+        listing = Listing([], [f"in {table or found}, {content.description}"], target_names=content.label_names)
+        unlabelled = (f"line {row.line}: {row.file}" for row in content.rows if not all(row.labels))
+        _note(listing, "row(s) with no label are left out", unlabelled)
+        _add_entries(listing, _match(content.rows, files, posixpath.dirname(found), listing), spec.task)
         _settle_splits(listing)
     return listing
 
 
-def _has_label(row: Row) -> bool:
-    return all(row.labels) and not any(re.fullmatch(cells.SPREADSHEET_ERROR, label) for label in row.labels)
+def _add_entries(listing: Listing, by_file: dict[str, list[Row]], task: str) -> None:
+    rows = list(dict.fromkeys(row for own in by_file.values() for row in own if all(row.labels)))
+    labels: dict[Row, Any] = dict(zip(rows, (_values if task == "regress" else _classes)(rows, listing), strict=True))
+    for name in sorted(by_file, key=parts):
+        own = [row for row in by_file[name] if row in labels]
+        if len({(labels[row], split_of(row.split), folded(row.group)) for row in own}) > 1:
+            cases = (f"{' '.join(filter(None, (*row.labels, row.split, row.group)))} on line {row.line}" for row in own)
+            listing.problems.append(f"{name}: has two labels, {' and '.join(cases)}")
+        elif own:
+            listing.entries.append(_entry(name, own[0], labels[own[0]]))
+    if any(row.group for row in rows) and (alone := [row for row in rows if not row.group]):
+        listing.notes.append(f"{len(alone)} row(s) have no group, such as line {alone[0].line}; each stands alone")
 
 
 def _note(listing: Listing, what: str, names: Iterable[str]) -> None:
@@ -70,12 +63,12 @@ def _note(listing: Listing, what: str, names: Iterable[str]) -> None:
         listing.notes.append("\n  ".join([f"{len(listed)} {what}:", *listed]))
 
 
-def _match(rows: Sequence[Row], files: Sequence[str], top: str, listing: Listing) -> dict[str, list[Row]]:
+def _match(rows: Sequence[Row], files: Sequence[str], table_folder: str, listing: Listing) -> dict[str, list[Row]]:
     """The rows of each file. A row may leave out folders and the suffix, or have more folders in front."""
     by_tail, by_whole, by_file = defaultdict(list), defaultdict(list), defaultdict(list)
     for name in files:
         for spelling in {_key(name), _key(posixpath.splitext(name)[0])}:
-            by_whole[spelling[len(parts(top)) :]].append(name)
+            by_whole[spelling[len(parts(table_folder)) :]].append(name)
             for start in range(len(spelling)):
                 by_tail[spelling[start:]].append(name)
     unmatched = []
@@ -115,23 +108,20 @@ def _classes(rows: Sequence[Row], listing: Listing) -> list[str]:
     return [usual[folded(" ".join(row.labels[0].split()))] for row in rows]
 
 
-def _values(rows: Sequence[Row], separator: str) -> list[tuple[float, ...]]:
+def _values(rows: Sequence[Row], listing: Listing) -> list[tuple[float, ...]]:
     columns = []
-    for texts in zip(*(row.labels for row in rows), strict=True):
-        lines = [(row.line, " ".join(text.split()).replace(" ", "\xa0")) for row, text in zip(rows, texts, strict=True)]
+    for name, texts in zip(listing.target_names, zip(*(row.labels for row in rows), strict=True), strict=False):
+        lines = [(row.line, "\xa0".join(text.split())) for row, text in zip(rows, texts, strict=True)]
         marked = [(line, text) for line, text in lines if re.search("[.,]", text)]
-        grouping = {",": ",", ";": r"\."}.get(separator, "[.,]")  # where the other mark is the usual decimal one
-        if (
-            marked
-            and len(marked) < len(lines)
-            and all(re.fullmatch(rf"-?[1-9]\d?\d?{grouping}\d{{3}}", text) for _, text in marked)
-        ):
-            raise cells.line_error(
-                marked[0][0], f"{marked[0][1]!r} may be thousands or a fraction; write it without grouping"
-            )
-        columns.append(cells.parse(lines, "\x1f", 1, [0])[:, 0])
-        for at in np.flatnonzero(~(np.abs(columns[-1]) < 1e30)).tolist():
+        if 0 < len(marked) < len(lines) and all(_THOUSANDS_OR_FRACTION.fullmatch(text) for _, text in marked):
+            line, text = marked[0]
+            raise cells.line_error(line, f"{text!r} may be thousands or a fraction; give it no grouping, or another 0")
+        columns.append(values := cells.parse(lines, "\x1f", 1, [0])[:, 0])
+        for at in np.flatnonzero(~(np.abs(values) < 1e30)).tolist():
             raise cells.line_error(rows[at].line, f"expected a number or an empty cell, found {texts[at]!r}")
+        listing.notes.append(
+            f"{name} runs from {values.min():g} to {values.max():g}; its median is {np.median(values):g}"
+        )
     return list(zip(*(column.tolist() for column in columns), strict=True))
 
 
@@ -140,7 +130,7 @@ def _entry(name: str, row: Row, label: str | tuple[float, ...]) -> Entry:
         raise cells.line_error(row.line, f"the split must be train, val or test; got {row.split!r}")
     split = next(filter(None, map(split_of, [row.split, *reversed(parts(name)[:-1])])), "")
     class_name, values = (label, ()) if isinstance(label, str) else ("", label)
-    return Entry(name, class_name, split, values=values, group=folded(row.group))
+    return Entry(name, class_name, split, values=values, group=folded(row.group) or f"of line {row.line}")
 
 
 def _settle_splits(listing: Listing) -> None:
@@ -157,4 +147,5 @@ def _settle_splits(listing: Listing) -> None:
     listing.entries = [
         entry._replace(split=of_group.get(entry.group, entry).split or rest) for entry in listing.entries
     ]
-    ensure_test_split(listing)
+    if given != {"train"} or all(entry.split for entry in listing.entries):  # else the unmarked ones are drawn
+        ensure_test_split(listing)

@@ -30,7 +30,7 @@ class Results:
     protocol: Mapping[str, Any]
     corrupted: Mapping[tuple[str, float], float]  # accuracy by corruption and level, if it was measured
     paper: Comparison | None  # if the classes are ModelNet40's
-    support: np.ndarray | None = None  # see `suspects`
+    class_votes: np.ndarray | None = None  # see `suspects`
 
     @property
     def robustness(self) -> dict[str, dict[float, float]]:
@@ -82,13 +82,18 @@ class Results:
         scores, names = self.scores, np.array(self.names, object)
         truth, predicted = names[scores.labels], names[scores.predictions]
         pictures = {at: folder / _picture_name(at, truth[at], predicted[at]) for at in scores.mistakes if drawn_from}
-        self._write_scores(folder, log, [*pictures.values(), *[folder / "suspects.csv"] * (self.support is not None)])
+        self._write_scores(
+            folder, log, [*pictures.values(), *[folder / "suspects.csv"] * (self.class_votes is not None)]
+        )
         pairs = zip(scores.predictions, scores.labels, strict=True)
         atomic.write_text(folder / "pred_label.txt", "".join(f"{found}, {true}\n" for found, true in pairs))
         rows = zip(files, truth, predicted, scores.probabilities.max(axis=1), strict=True)
         write_table(folder / "predictions.csv", ("file", "truth", "prediction", "probability"), rows)
-        if self.support is not None:
-            doubts, likeliest = 1 - self.support[np.arange(len(files)), scores.labels], self.support.argmax(axis=1)
+        if self.class_votes is not None:
+            doubts, likeliest = (
+                1 - self.class_votes[np.arange(len(files)), scores.labels],
+                self.class_votes.argmax(axis=1),
+            )
             ranked = ((files[at], truth[at], names[likeliest[at]], doubts[at]) for at in np.argsort(-doubts))
             write_table(folder / "suspects.csv", ("file", "label", "likeliest", "suspicion"), ranked)
         confusion.draw(scores.confusion, self.names, folder / "confusion.png")
@@ -155,6 +160,10 @@ class PointResults(Results):
         self._write_scores(folder, log, paths := [folder / f"{number}_labels.png" for number in titles])
         for path, title, (xyz, truth, predicted, _) in zip(paths, titles.values(), clouds, strict=True):
             labelled.draw(xyz, truth, predicted, self.names, title, path)
+
+
+def results_of(task: str) -> type[Results]:
+    return {"classify": Results, "regress": ValueResults}.get(task, PointResults)
 
 
 def _picture_name(index: int, *labels: str) -> str:

@@ -18,8 +18,12 @@ class Evaluator:
 
     def __init__(self, model: Any, spec: ModelSpec) -> None:
         self.spec, self.task = spec, task_of(spec)
+
+        def by_export(clouds: np.ndarray, count: int | None) -> tuple[np.ndarray, float]:
+            return model.network(spec.as_input(clouds))["logits"], 0.0
+
         if isinstance(model, ExportedModel):
-            self._current: Callable = lambda: lambda clouds, _: (model.network(spec.as_input(clouds))["logits"], 0.0)
+            self._current: Callable[[], Callable] = lambda: by_export
         else:
             from pointnet_tf.nn.scoring import compile_model
 

@@ -16,7 +16,7 @@ from pointnet_tf.tasks.scores import Scores
 _VOTERS, _OWN_WEIGHT = 10, 0.25
 
 
-def support(model: AnyModel, store: CloudStore, scores: Scores, groups: np.ndarray | None) -> np.ndarray:
+def class_votes(model: AnyModel, store: CloudStore, scores: Scores, groups: np.ndarray | None) -> np.ndarray:
     """[S, classes]: shares that blend the model's probabilities with the labels of each shape's nearest others."""
 
     def feature(row: int) -> np.ndarray:

@@ -8,7 +8,9 @@ from pathlib import Path
 from pointnet_tf import atomic
 
 # What a spreadsheet would take for a formula, or rewrite as another number or as a date.
-_NOT_KEPT = re.compile(r"\s*[-+=@].*|[\t\r].*|0\d+|\d{12,}|\d+e[-+]?\d+|\d+([-/:]\d+)+|\d+\.\d*0", re.DOTALL | re.I)
+_NOT_KEPT = re.compile(
+    r"\s*[-+=@].*|[\t\r].*|0\d+|\d{12,}|\d+e[-+]?\d+|\d+([-/:]\d+)+|\d+\.\d*0|\d+(,\d+|%)|true|false", re.DOTALL | re.I
+)
 
 
 def write_table(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
@@ -20,4 +22,4 @@ def write_table(path: Path, header: Sequence[str], rows: Iterable[Sequence[objec
 def _cell(value: object) -> str:
     if isinstance(value, str):
         return f"'{value}" if _NOT_KEPT.fullmatch(value) else value
-    return f"{value:.7g}"
+    return f"{value:.9g}"

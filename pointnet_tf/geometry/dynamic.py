@@ -75,7 +75,10 @@ def loop(condition: Callable[..., Array], step: Callable[..., Sequence[Array]], 
 
 
 def only_if(condition: Array, compute: Callable[[], Array], otherwise: Array, xp: Any) -> Array:
-    return loop(lambda due, _: due, lambda due, _: (due ^ due, compute()), (condition, otherwise), xp)[1]
+    """In an export it is a loop of one round at most."""
+    if xp is np:
+        return compute() if condition else otherwise
+    return loop(lambda due, _: due, lambda due, _: (~due, compute()), (condition, otherwise), xp)[1]
 
 
 def in_blocks(compute: Callable[[Array], Array], values: Array, size: Array, xp: Any) -> Array:

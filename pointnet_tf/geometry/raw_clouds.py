@@ -11,7 +11,12 @@ from pointnet_tf.geometry.patches import distance_factors
 from pointnet_tf.geometry.spec import ModelSpec
 
 _LANDMARKS, _LONELIEST = 24, 8  # points of a cloud whose neighbours the quick test counts
-_ALL, _NEAREST_OF = 1 << 30, 4096
+_RADIUS = 1.25  # mean distances from the centre: a little under the radius of `cleaning`, and quicker to find
+_FAR = 1.1 * cleaning.FAR  # in such radii
+_SPARSE_REACH = 80  # over the number of points, it is about the squared reach that `cleaning` gives a sparse surface
+_SAME_PLACE = 2e-6  # a squared distance that float32 cannot tell from zero
+_NEAREST_OF = 4096  # points, among which a dropped one finds its answer
+_ALL = 1 << 30
 
 
 class Cleaned(NamedTuple):
@@ -59,7 +64,7 @@ def _may_be_raw(xyz: Array, xp: Any) -> Array:
     columns = columns - columns[:, :, :1]
     columns = columns - xp.mean(columns, axis=2, keepdims=True)
     squares = xp.sum(columns * columns, axis=1, keepdims=True)
-    radius = 1.25 * xp.mean(xp.sqrt(squares), axis=2, keepdims=True) + 1e-15  # a little under that of `cleaning`
+    radius = _RADIUS * xp.mean(xp.sqrt(squares), axis=2, keepdims=True) + 1e-15
     columns, squares = columns / radius, squares / (radius * radius)
     right, xyz = xp.concatenate([columns, xp.ones_like(squares), squares], axis=1), xp.swapaxes(columns, 1, 2)
 
@@ -70,9 +75,10 @@ def _may_be_raw(xyz: Array, xp: Any) -> Array:
     loneliest = dynamic.smallest(-xp.min(landmarks, axis=1), xp.minimum(count, _LONELIEST), xp)
     rank = xp.minimum(count, NEIGHBOURS + 1)  # a point is its own nearest
     gaps = [nth_smallest(some, rank, xp) for some in (landmarks, to_all(dynamic.take_rows(xyz, loneliest, xp)))]
-    reach = xp.maximum(80 / dynamic.cast(count, "float32", xp), cleaning.REACH**2)  # squared; more in a sparse cloud
-    is_stray = xp.max(xp.concatenate(gaps, axis=1), axis=1) > reach
-    return is_stray | (xp.min(gaps[0], axis=1) < 2e-6) | (xp.max(squares, axis=(1, 2)) > (1.1 * cleaning.FAR) ** 2)
+    gap = xp.concatenate(gaps, axis=1)  # squared, as are the limits
+    reach = xp.maximum(_SPARSE_REACH / dynamic.cast(count, "float32", xp), cleaning.REACH**2)
+    is_far = xp.max(squares, axis=(1, 2)) > _FAR**2
+    return (xp.max(gap, axis=1) > reach) | (xp.min(gap, axis=1) < _SAME_PLACE) | is_far
 
 
 def _in_object(xyz: Array, usable: Array, spec: ModelSpec, xp: Any) -> Array:

@@ -11,10 +11,10 @@ from pointnet_tf.errors import PointNetError
 from pointnet_tf.geometry import Array, anchors, blocks, cells, invariance, scene_features, shape_features
 from pointnet_tf.geometry.sampling import spread_first
 
-# The networks for each task, with the original's first.
+# The networks for each task, with the default first: the original's, where it has one.
 NETWORKS_FOR = {
     "classify": ("pointnet_cls", "pointnet_cls_basic", "pointnet_local"),
-    "regress": ("pointnet_cls", "pointnet_cls_basic", "pointnet_local"),
+    "regress": ("pointnet_local", "pointnet_cls", "pointnet_cls_basic"),
     "parts": ("pointnet_part_seg", "pointnet_sem_seg", "pointnet_local"),
     "scenes": ("pointnet_sem_seg", "pointnet_part_seg", "pointnet_local"),
 }

@@ -46,6 +46,11 @@ def bounding_ball(cloud: np.ndarray) -> tuple[np.ndarray, float]:
     return centre, float(np.linalg.norm(cloud[:, :3] - centre, axis=1).max())
 
 
+def is_other_unit(size: float, usual: float) -> bool:
+    """Whether a shape is so much larger or smaller than usual that it is likely in metres beside millimetres."""
+    return not usual / 100 <= size <= usual * 100
+
+
 def unit_length(vectors: np.ndarray) -> np.ndarray:
     """[..., 3] directions at length 1. Zeros stay."""
     lengths = np.linalg.norm(vectors, axis=-1, keepdims=True)

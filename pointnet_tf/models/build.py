@@ -47,7 +47,7 @@ def get_model(
     settings.setdefault("class_names", numbered_classes(40 if num_classes is None else num_classes))
     if isinstance(model, str):
         check_choice("model", model, tuple(NETWORKS))
-        tasks = [task for task, names in NETWORKS_FOR.items() if model in names]
+        tasks = [task for task, names in NETWORKS_FOR.items() if model in names and task != "regress"]
         settings.setdefault("task", min(tasks, key=lambda task: NETWORKS_FOR[task][0] != model))
     spec = ModelSpec(model=model if isinstance(model, str) else "custom", **settings)
     if num_classes not in (None, len(spec.class_names)):

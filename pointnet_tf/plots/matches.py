@@ -21,6 +21,7 @@ def draw(rows: Sequence[Sequence[Panel]], path: Path) -> None:
     """Each row starts with its query."""
     columns = max(map(len, rows))
     with picture(path, (2.2 * columns, 2.5 * len(rows)), "similar", dpi=100) as figure:
+        figure.set_layout_engine("constrained", h_pad=0.12)
         for row, cells in zip(rows, figure.subplots(len(rows), columns, squeeze=False), strict=True):
             for at, (axes, (file, distance, xyz)) in enumerate(zip(cells, row, strict=False)):
                 scatter(axes, seen_from(geometry.normalize(xyz, "sphere"), 35, 20), 1.03)

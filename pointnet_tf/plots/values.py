@@ -21,3 +21,5 @@ def draw(scores: ValueScores, names: Sequence[str], path: Path) -> None:
             r2 = "" if scores.r2[at] is None else f", R² {scores.r2[at]:.3f}"
             title = f"{shorten(name)}\nMAE {scores.mae[at]:.4g}{r2}"
             axes.set(title=title, xlabel="true", ylabel="predicted", aspect="equal")
+            axes.locator_params(nbins=5)
+            axes.ticklabel_format(scilimits=(-3, 5))

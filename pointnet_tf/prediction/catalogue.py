@@ -15,10 +15,10 @@ from pointnet_tf.errors import PointNetError
 from pointnet_tf.prediction.threads import on_all_cores
 
 
-def cache_file(folder: Path, model_file: Path | None) -> Path:
-    """One for each folder and model path, so that a model that is trained again replaces its own."""
+def cache_file(folder: Path, model_file: Path | None, flags: str) -> Path:
+    """One for each folder, model path and set of flags, so that a model that is trained again replaces its own."""
     root = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "pointnet-tf")
-    paths = repr((folder.resolve(), model_file and model_file.resolve()))
+    paths = repr((folder.resolve(), model_file and model_file.resolve(), flags))
     return root / f"{hashlib.sha256(paths.encode()).hexdigest()[:32]}.npy"
 
 
@@ -46,7 +46,7 @@ def vectors_of(
                 fresh[keys[at]] = result
     finally:  # so that an interrupted call loses nothing
         places = [at for at, key in enumerate(keys) if key in rows or key in fresh]
-        if places and (wanted := [keys[at] for at in places]) != list(rows):
+        if places and (wanted := [keys[at] for at in places]) != records["key"].tolist():
             vectors = [fresh[key] if key in fresh else records["vector"][rows[key]] for key in wanted]
             records = np.array(list(zip(wanted, vectors, strict=True)), _layout(len(vectors[0])))
             del vectors  # Windows does not replace a file that is mapped

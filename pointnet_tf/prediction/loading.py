@@ -63,13 +63,17 @@ def _opened(graph: StoredGraph, channels: tuple[str, ...] | None = None) -> Stor
     return open_graph(graph, fallback, channels)
 
 
+def lacks_layers(export: Path) -> PointNetError:
+    return PointNetError(
+        f"{export} is an export, which lacks the layers; give the run folder or .keras file it came from"
+    )
+
+
 def model_file(model_path: str | os.PathLike[str]) -> Path:
     """The .keras or .index file that a path stands for."""
     path = Path(__file__).parents[1] / "pretrained" if model_path == BUNDLED else Path(model_path).expanduser()
     if path.suffix.lower() in SUFFIXES:
-        raise PointNetError(
-            f"{path} is an export, which lacks the layers; give the run folder or .keras file it came from"
-        )
+        raise lacks_layers(path)
     if path.name == "saved_model.pb":
         path = path.parent
     if path.is_dir():

@@ -3,7 +3,7 @@
 import dataclasses
 import os
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -20,8 +20,9 @@ from pointnet_tf.errors import PointNetError, naming
 from pointnet_tf.geometry.spec import ModelSpec, check_choice
 from pointnet_tf.graph.exported import SUFFIXES, AnyModel, read_export
 from pointnet_tf.graph.model import StoredModel
-from pointnet_tf.prediction import labelling, scene_checks
-from pointnet_tf.prediction.loading import BUNDLED, read_model
+from pointnet_tf.prediction import labelling
+from pointnet_tf.prediction.doubts import doubts
+from pointnet_tf.prediction.loading import BUNDLED, lacks_layers, read_model
 from pointnet_tf.prediction.threads import on_all_cores
 from pointnet_tf.tasks import task_of
 from pointnet_tf.tasks.classify import Prediction
@@ -41,7 +42,9 @@ class Model:
     @property
     def with_layers(self) -> StoredModel:
         """`stored`, or the error that an ONNX or LiteRT export is not one."""
-        return self.stored if isinstance(self.stored, StoredModel) else read_model(self.stored.path)
+        if isinstance(self.stored, StoredModel):
+            return self.stored
+        raise lacks_layers(self.stored.path)
 
     def read_sample(self, source: Source, channels: Columns = None, in_order: bool = True) -> Sample:
         """The points that the model takes from a source, as they are stored there."""
@@ -73,13 +76,7 @@ class Model:
             channels: The columns of arrays and of files with no header. Unless given: as in the training data.
             category: The kind of object, for a model that knows the parts of several.
         """
-        single = is_one_cloud(clouds)
-        results = []
-        for result in self.predict_each([clouds] if single else list(clouds), top_k, up_axis, channels, category):
-            if isinstance(result, PointNetError):
-                raise result
-            results.append(result)
-        return results[0] if single else results
+        return one_or_all(clouds, lambda sources: self.predict_each(sources, top_k, up_axis, channels, category))
 
     def predict_each(
         self,
@@ -104,15 +101,13 @@ class Model:
                     scan, layout = self._scan(source, channels)
                     sample = self._sample(scan, in_order=self.stored.depends_on_order)
                     cloud = self._cloud(sample, up_axis, category)
+                    for doubt in doubts(cloud, self.spec):
+                        name = source if isinstance(source, str | os.PathLike) else "array"
+                        print(f"note: {name}: {doubt}", file=sys.stderr)
                     if not self.spec.labels_points:
                         return task_of(self.spec).prediction(self.stored.network(cloud[None]), top_k)
                     if self.spec.task == "scenes":
                         sample.values.clear()  # to spare the memory
-                        for doubt in scene_checks.doubts(cloud, self.spec):
-                            print(
-                                f"note: {source if isinstance(source, str | os.PathLike) else 'array'}: {doubt}",
-                                file=sys.stderr,
-                            )
                     found = labelling.label(self.stored, scan, cloud, sample, outputs is None)
                     if output:
                         writers.write(Path(str(source)), output, scan, self.spec, layout, found.class_ids)
@@ -193,7 +188,17 @@ def load(
     return Model(stored)
 
 
-def is_one_cloud(clouds: Any) -> bool:
+def one_or_all(clouds: Any, answer_each: Callable[[list[Source]], Iterable[Any]]) -> Any:
+    """The answer for one cloud, or the list of those for several. An error among them is raised."""
+    single, results = _is_one_cloud(clouds), []
+    for result in answer_each([clouds] if single else list(clouds)):
+        if isinstance(result, PointNetError):
+            raise result
+        results.append(result)
+    return results[0] if single else results
+
+
+def _is_one_cloud(clouds: Any) -> bool:
     if isinstance(clouds, str | os.PathLike):
         return True
     if isinstance(clouds, list | tuple):  # of clouds, or of one cloud's points

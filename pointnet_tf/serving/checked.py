@@ -71,8 +71,9 @@ def export(
             answer = "values" if model.spec.task == "regress" else "class"
             finding = f"the same {answer} as the Keras model for {same.sum()} of {same.size} training {kind}"
         else:
-            largest = np.abs(found - expected).max()
-            good = largest <= _TOLERANCE * np.abs(expected).max() + 1e-6
+            largest, (low, unit) = np.abs(found - expected).max(), np.transpose(model.spec.target_scales or [[0, 1]])
+            allowed = _TOLERANCE * unit * np.abs((expected - low) / unit).max() + 1e-6 * (unit + np.abs(low))
+            good = (np.abs(found - expected) <= allowed).all()
             finding = f"{task.main_head} within {largest:.1e} of the Keras model's"
         if not good:
             raise PointNetError(f"{path} was not written: its check gave only {finding}")

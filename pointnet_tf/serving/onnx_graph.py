@@ -39,7 +39,7 @@ class Value:
     __ge__, __gt__ = _binary("GreaterOrEqual", np.greater_equal), _binary("Greater", np.greater)
     __le__, __lt__ = _binary("LessOrEqual", np.less_equal), _binary("Less", np.less)
     __and__, __or__ = _binary("And", np.logical_and), _binary("Or", np.logical_or)
-    __xor__, __mod__ = _binary("Xor", np.logical_xor), _binary("Mod", np.mod)
+    __mod__ = _binary("Mod", np.mod)
     __floordiv__, __rfloordiv__ = _binary("Div", np.floor_divide), _binary("Div", np.floor_divide, True)
     __truediv__, __rtruediv__ = _binary("Div", np.divide), _binary("Div", np.divide, True)
 

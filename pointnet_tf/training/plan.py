@@ -120,7 +120,7 @@ def make_plan(
 
     clouds = _cloud_spec(dataset, asked, (inherited | dict(given)).get("rotation_invariant", False))
     if task == "regress" and asked.scale != 1 and clouds.normalize in geometry.KEEPS_SIZE:
-        raise PointNetError("--scale would change the sizes that the values go with; or `prepare --normalize sphere`")
+        raise PointNetError("--scale changes sizes; if the values do not go with size, `prepare --normalize sphere`")
     channels = ",".join(geometry.parse_channels(asked.channels) if asked.channels else clouds.channels)
     fixed = {**inherited, **given, "channels": channels, "up_axis": clouds.up_axis}
     from_data: dict[str, Any] = {"normalize": clouds.normalize}

@@ -95,6 +95,7 @@ _REGRESS: dict[str, Any] = dict.fromkeys(
     ("jitter", "point_dropout", "scanned", "label_smoothing", "balance", "rare_margin"), 0.0
 )
 _REGRESS |= {"calibration_fraction": 0.0, "non_objects": 0.0, "rotation": "none", "keep_prob": 1.0}
+_REGRESS |= {"input_transform": False, "feature_transform": False}  # a T-Net's matrix grows with a shape's size
 # Random SO(3) rotation covers all four sign choices of the principal axes. T-Nets would triple the cost of a cloud
 # that is already aligned.
 _INVARIANT = {"rotation": "so3", "input_transform": False, "feature_transform": False}
@@ -112,7 +113,7 @@ def for_set(
 
     A run that is under way keeps the first two as it `started_with` them, since releases tune the recipes.
     """
-    for_shapes = _LOCAL_CLASSIFIER if given.get("model") == "pointnet_local" else RECIPES
+    for_shapes = _LOCAL_CLASSIFIER if given.get("model", NETWORKS_FOR[task][0]) == "pointnet_local" else RECIPES
     chosen = _FOR_POINTS.get(task, for_shapes)[recipe]
     values = {
         **chosen.values,

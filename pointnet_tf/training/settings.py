@@ -30,7 +30,7 @@ class Settings:
     model: str = _setting(
         "pointnet_cls",
         f"{', '.join(MODELS)}; a .py file that defines get_model(points, num_outputs); or a .keras file, for its "
-        "layers without their weights. Unless given: the original's network for the task of the shards.",
+        "layers without their weights. Unless given: the original's for the task; pointnet_local to regress.",
     )
     num_point: int = _setting(1024, "Points a shape: the first this many in the shards.", low=1, high=MAX_NUM_POINT)
     max_epoch: int = _setting(250, "Epochs in all. A higher number continues a finished run.", low=1)
@@ -55,7 +55,8 @@ class Settings:
     )
     rare_margin: float = _setting(
         0.0,
-        "A class with under half the median's shapes must win, in training, by this times the log of its shortfall.",
+        "In training, a rare class's logit must win by this times log(enough / its shapes). Enough is half the median "
+        "class, or a quarter of the mean one if that is more.",
     )
     iou_weight: float = _setting(0.0, "For labelled points: add this times one minus a smooth IoU to the loss.")
     bn_decay: float | None = _setting(None, "A fixed decay for batch norm. Unless given: from 0.5 up to 0.99.", high=1)
@@ -175,10 +176,9 @@ class Settings:
         """The class weights have a mean of 1 over the training labels."""
         objective = Objective(self.label_smoothing, None, self.iou_weight, bool(self.non_objects))
         if self.rare_margin and class_counts is not None:
-            shortfall = np.sort(counts := np.maximum(class_counts, 1))[len(counts) // 2] / 2 / counts
-            objective = objective._replace(
-                margins=np.clip(self.rare_margin * np.log(shortfall), 0, _WIDEST_MARGIN).astype("f")
-            )
+            enough = max(np.sort(class_counts)[len(class_counts) // 2] / 2, class_counts.mean() / 4)
+            margins = self.rare_margin * np.log(enough / np.maximum(class_counts, 1))
+            objective = objective._replace(margins=np.clip(margins, 0, _WIDEST_MARGIN).astype("f"))
         if not self.balance or class_counts is None:
             return objective
         weights = np.maximum(class_counts, 1.0) ** -self.balance

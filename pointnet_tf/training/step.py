@@ -74,11 +74,10 @@ class Step:
 
     def update_model(self) -> None:
         """Call this before the model is used. With JAX the step holds the newest values, as assigning them is slow."""
-        held, self._held = self._held, None
-        for variable, value in (
-            zip(keras.tree.flatten(self._groups), keras.tree.flatten(held), strict=True) if held else ()
-        ):
-            variable.assign(value)
+        if self._held:
+            for variable, value in zip(keras.tree.flatten(self._groups), keras.tree.flatten(self._held), strict=True):
+                variable.assign(value)
+        self._held = None
 
     def state(self) -> dict[str, np.ndarray]:
         """Weights, counters, dropout's random state and the optimiser's slots."""

@@ -1,4 +1,4 @@
-"""Signs that a scene is unlike those that a model was trained on."""
+"""Signs that a cloud is unlike those that a model was trained on."""
 
 from collections.abc import Iterator
 
@@ -7,12 +7,22 @@ import numpy as np
 from pointnet_tf import geometry
 from pointnet_tf.geometry import blocks, sampling
 from pointnet_tf.geometry.spec import ModelSpec
+from pointnet_tf.geometry.transforms import is_other_unit
 
 _FEWEST, _MOST = 100, 200_000  # points that are looked at
 
 
 def doubts(cloud: np.ndarray, spec: ModelSpec) -> Iterator[str]:
-    """Of an [N, C] scene."""
+    """Of an [N, C] cloud as the model takes it."""
+    if spec.task == "scenes":
+        yield from _of_scene(cloud, spec)
+    elif spec.normalize == "center":
+        radius, usual = geometry.bounding_ball(cloud)[1], spec.typical_ranges.get("xyz", (0, 1))[1]
+        if is_other_unit(radius, usual):
+            yield f"its radius is {radius:.3g}, and in training it was about {usual:g}. Is it in another unit?"
+
+
+def _of_scene(cloud: np.ndarray, spec: ModelSpec) -> Iterator[str]:
     some, spans = cloud[sampling.at_most(np.arange(len(cloud)), _MOST)], geometry.columns(spec.channels)
     if len(some) < _FEWEST:
         return
