@@ -81,7 +81,7 @@ def test_best_is_fast_three_times_over_with_a_finish_and_on_fewer_points_than_th
     paper, fast, best = (for_set(name, {}, shapes) for name in ("paper", "fast", "best"))
     assert (paper.max_epoch, fast.max_epoch) == (250, epochs)
     assert best.max_epoch // 3 == epochs
-    finish = {"finish_share": 0.3, "finish_points": 384, "finish_rotation": "quarter"}
+    finish = {"finish_share": 0.3, "finish_points": 384, "finish_rotation": "quarter", "approximate": False}
     assert best == for_set("fast", {"max_epoch": best.max_epoch, **finish}, shapes)
     assert sum(map(best.points_in, range(best.max_epoch))) < paper.max_epoch * paper.num_point / 2
 

@@ -60,8 +60,7 @@ def test_a_step_on_replicas_is_the_step_on_one_device(size):
     for seed in range(7):
         alone.restore(start)
         together.restore(start)
-        loss, correct = alone(*batch(size, seed), 1.0)
-        assert together(*batch(size, seed), 1.0) == (pytest.approx(loss, abs=1e-4), correct)
+        np.testing.assert_allclose(together(*batch(size, seed), 1.0), alone(*batch(size, seed), 1.0), atol=1e-4)
         expected, state = alone.state(), together.state()  # the optimiser's slots are the gradients, at a rate of 1
         assert expected.keys() == state.keys()
         errors = {name: np.linalg.norm(state[name] - value.astype(float)) for name, value in expected.items()}

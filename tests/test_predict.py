@@ -1,6 +1,7 @@
 """From files to classes: `predict`, `load`, and what `prepare` and `train` hand them."""
 
 import json
+import os
 from contextlib import closing
 from pathlib import Path
 
@@ -49,7 +50,8 @@ def test_a_bad_file_loses_no_other_result(run, tmp_path, capsys):
         np.savetxt(tmp_path / name, blob(1))
     (tmp_path / "b.ply").write_bytes(b"")
     status, rows, errors = predict(capsys, tmp_path, tmp_path / "gone.ply", f"--model_path={run}", "--top_k=2")
-    assert status == 1 and [len(row["top"]) for row in rows] == [2, 2]
+    assert status == 1 and [len(row.get("top", ())) for row in rows] == [2, 0, 2, 0]
+    assert rows[3] == {"file": str(tmp_path / "gone.ply"), "error": "No such file or directory"}
     assert "b.ply" in errors and "gone.ply" in errors
 
 
@@ -144,14 +146,14 @@ def test_a_folder_or_link_that_cannot_be_opened_costs_only_its_own_files(tmp_pat
         (tmp_path / name).mkdir()
         np.save(tmp_path / name / "a.npy", blob(1))
     (tmp_path / "open" / "0.npy").symlink_to("x" * 300)  # too long a name to look up
-    listing = Path.iterdir
+    listing = os.scandir
 
     def refusing(folder):  # permissions would not stop root
-        if folder.name == "locked":
+        if Path(folder).name == "locked":
             raise PermissionError(13, "Permission denied", str(folder))
         return listing(folder)
 
-    monkeypatch.setattr(Path, "iterdir", refusing)
+    monkeypatch.setattr(os, "scandir", refusing)
     status, rows, error = predict(capsys, tmp_path)
-    assert status == 1 and [row["file"] for row in rows] == [str(tmp_path / "open" / "a.npy")]
+    assert status == 1 and [row["file"] for row in rows if "label" in row] == [str(tmp_path / "open" / "a.npy")]
     assert "Permission denied" in error and "locked" in error and "0.npy" in error

@@ -18,7 +18,8 @@ import pointnet_tf as pn
 from pointnet_tf import PointNetError
 from pointnet_tf.cli import main
 from pointnet_tf.geometry.spec import ModelSpec
-from pointnet_tf.prediction import labelling, scene_checks
+from pointnet_tf.prediction import labelling
+from pointnet_tf.prediction.doubts import doubts
 from pointnet_tf.tasks.point_scores import PointScores, iou_counts
 
 QUICK = {"recipe": "fast", "model": own_network, "max_epoch": 2}
@@ -196,8 +197,8 @@ def test_a_scene_in_another_unit_or_with_another_intensity_is_noticed():
     )
     xyz = village(np.random.default_rng(0))[0]
     cloud = np.c_[xyz - xyz.min(axis=0), np.full(len(xyz), 0.03)]
-    assert not list(scene_checks.doubts(cloud, spec))
-    assert "sparser" in next(scene_checks.doubts(cloud * [1000, 1000, 1000, 1], spec))
+    assert not list(doubts(cloud, spec))
+    assert "sparser" in next(doubts(cloud * [1000, 1000, 1000, 1], spec))
     bright = cloud * [1, 1, 1, 16]
-    assert "another scale" in next(scene_checks.doubts(bright, spec))
+    assert "another scale" in next(doubts(bright, spec))
     np.testing.assert_allclose(spec.preprocess(np.stack([cloud, bright]))[..., 3].max(axis=1), [0.6, 0], rtol=1e-6)

@@ -13,7 +13,7 @@ from conftest import ROOT
 
 import pointnet_tf
 from pointnet_tf.cli import main
-from pointnet_tf.serving.saved_model import runner
+from pointnet_tf.serving import saved_model
 from pointnet_tf.training.run_folder import RunFolder
 from utils import check_kills
 from utils.processes import read_metrics
@@ -51,7 +51,9 @@ def test_what_a_release_stored_opens_evaluates_and_resumes(no_export, archive, t
     monkeypatch.chdir(tmp_path)
     expected, clouds = json.loads((tmp_path / "expected.json").read_text()), np.load("clouds.npy")
     np.testing.assert_allclose(keras.saving.load_model("log/model.keras")(clouds), expected["logits"], atol=1e-4)
-    np.testing.assert_allclose(runner(tmp_path / "log/saved_model")(clouds), expected["logits"], atol=1e-4)
+    np.testing.assert_allclose(
+        saved_model.load(tmp_path / "log/saved_model")(clouds)["logits"], expected["logits"], atol=1e-4
+    )
 
     before = read_metrics(tmp_path / "log")
     assert main(["evaluate", "--data_dir=shards", "--model_path=log"]) == 0

@@ -111,7 +111,7 @@ def test_a_non_finite_loss_keeps_the_last_checkpoint(run, copy, train_flags, cap
 
 def test_an_interrupted_continuation_leaves_no_export_of_the_earlier_model(copy, train_flags, monkeypatch):
     def continued(good_steps):
-        losses = iter([1.0] * good_steps + [float("nan")])
+        losses = iter([1.0] * good_steps + [float("nan")] * 2)
         monkeypatch.setattr(Step, "__call__", lambda *_: (next(losses), 0))
         assert main(["train", *train_flags, f"--log_dir={copy}", "--max_epoch=6"]) == 1
         return len(metrics(copy)), (copy / "saved_model").exists(), (copy / "curves.png").exists()

@@ -38,7 +38,7 @@ def _seconds_a_run(plan: Plan) -> Iterator[float]:
             for clouds, labels in itertools.islice(
                 plan.batches.epoch(epoch, points, augmentations[points]), _STEPS + 1
             ):
-                step(clouds, labels, settings.learning_rate, points)
+                np.asarray(step(clouds, labels, settings.learning_rate, points))
                 ends.append(time.perf_counter())
             total += np.diff(ends).mean() * len(plan.batches) * epochs
         yield total
