@@ -54,7 +54,7 @@ class Sample:
 
 
 def draw_sample(
-    scan: Scan, num_point: int, channels: Sequence[str], pool: int = sampling.POOL, in_order: bool = True
+    scan: Scan, num_point: int, channels: Sequence[str], pool: int = sampling.SURFACE_POOL, in_order: bool = True
 ) -> Sample:
     """Cleans a scan and chooses `num_point` points: among its own, or among at least `pool` on its faces."""
     check_count("num_point", num_point, MAX_NUM_POINT)

@@ -56,29 +56,33 @@ def strays(xyz: Array, xp: Any = np) -> Array:
     def neighbours(points: Array, others: Array, reach: Array) -> Array:
         return of_distances(lambda squares: count_true(squares < reach * reach, xp), points, others, xp)
 
+    def with_few(rows: Array, others: Array, reach: Array) -> Array:
+        return where_true(rows, neighbours(at(rows), others, reach) <= NEIGHBOURS, xp)  # a point counts itself
+
     def nth_nearest(points: Array, others: Array, n: int) -> Array:
         return xp.sqrt(xp.abs(of_distances(lambda squares: nth_smallest(squares, n, xp), points, others, xp)))
 
     landmarks = at(evenly(outwards, _LANDMARKS, xp))
     rough = [dynamic.cast(xp.minimum(xp.maximum(some, -1e6), 1e6), "float32", xp) for some in (at(outwards), landmarks)]
     few = (neighbours(rough[0], rough[1], REACH) <= NEIGHBOURS) | (squared_lengths(rough[0], xp) > _REMOTE**2)
-    suspects = where_true(outwards, few, xp)  # a landmark counts itself
+    suspects = where_true(outwards, few, xp)
+
+    far = where_true(suspects, squared_lengths(at(suspects), xp) > FAR**2, xp)
+    sample = evenly(outwards, _SUPPORT, xp)
+
+    def reach_among(lonely: Array) -> Array:
+        crowding = xp.maximum(dynamic.cast(length(lonely, xp), "float32", xp) / _FEW_STRAYS, 1.0)
+        return REACH * xp.power(crowding, -1 / 3)
 
     def close_look() -> Array:
-        sample = evenly(outwards, _SUPPORT, xp)
         in_support = marked(xp.concatenate([sample, evenly(suspects, _SUPPORT, xp)], axis=0), count, xp)
         support = where_true(xyz, in_support, xp)
-        gaps = nth_nearest(at(suspects), support, NEIGHBOURS + 1)
         least = SPACINGS * _bulk_limit(nth_nearest(evenly(landmarks, _SPACED, xp), at(sample), NEIGHBOURS + 1), xp)
-        crowding = xp.maximum(dynamic.cast(count_true(gaps > least, xp), "float32", xp) / _FEW_STRAYS, 1.0)
-        reach = xp.maximum(least, REACH * xp.power(crowding, -1 / 3))
-        stray = marked(where_true(suspects, gaps > reach, xp), count, xp)
-        far = where_true(suspects, squared_lengths(at(suspects), xp) > FAR**2, xp)
-
-        def with_clumps() -> Array:
-            """Larger ones too, if they are compact and far out."""
-            apart = xp.equal(neighbours(at(far), support, reach), neighbours(at(far), support, 2 * reach))
-            return stray | marked(where_true(far, apart, xp), count, xp)
+        lonely = with_few(with_few(suspects, evenly(support, 2 * _LANDMARKS, xp), least), support, least)
+        reach = xp.maximum(least, reach_among(lonely))
+        # A larger clump is stray too, if it is compact and far out.
+        apart = xp.equal(neighbours(at(far), support, reach), neighbours(at(far), support, 2 * reach))
+        found = marked(with_few(lonely, support, reach), count, xp) | marked(where_true(far, apart, xp), count, xp)
 
         def follow_chains(stray: Array, linked: Array) -> tuple[Array, Array]:
             near = nth_nearest(where_true(xyz, stray, xp), where_true(xyz, linked, xp), 1) <= reach
@@ -88,10 +92,12 @@ def strays(xyz: Array, xp: Any = np) -> Array:
         def both_left(stray: Array, linked: Array) -> Array:
             return (count_true(stray, xp) > 0) & (count_true(linked, xp) > 0)
 
-        found = only_if(length(far, xp) > 0, with_clumps, stray, xp)
         return dynamic.loop(both_left, follow_chains, (found, in_support & ~found), xp)[0]
 
-    return only_if((length(suspects, xp) > 0) & (count > 2 * NEIGHBOURS), close_look, outwards < 0, xp)
+    doubtful = length(with_few(suspects, at(evenly(sample, 4 * _LANDMARKS, xp)), reach_among(suspects)), xp) + length(
+        far, xp
+    )
+    return only_if((doubtful > 0) & (count > 2 * NEIGHBOURS), close_look, outwards < 0, xp)
 
 
 def squared_lengths(vectors: Array, xp: Any = np) -> Array:

@@ -85,7 +85,7 @@ def in_blocks(compute: Callable[[Array], Array], values: Array, size: Array, xp:
     """`compute` of `size` rows at a time, which bounds its memory. It gives one value for each row."""
     count = length(values, xp)
     if xp is np:
-        return np.concatenate([compute(values[start : start + size]) for start in range(0, count, size)])
+        return np.concatenate([compute(values[start : start + size]) for start in range(0, count or 1, size)])
 
     def step(done: Array) -> list[Array]:
         rows = xp.arange(length(done, xp), xp.minimum(length(done, xp) + size, count))

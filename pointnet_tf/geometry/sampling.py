@@ -16,6 +16,7 @@ from pointnet_tf.geometry.patches import cross, distance_factors, dot, unit
 from pointnet_tf.geometry.transforms import Array
 
 POOL = 8192  # candidates that are ordered by farthest point; any further ones follow in their random order
+SURFACE_POOL = 4096  # fewer do for a mesh, as they are spread evenly over its faces
 _BLOCK = 1 << 17  # rows handled at once, to keep temporary arrays in the cache
 # Grids and CAD models are full of equal distances. Slightly unequal weights settle those ties, which rounding
 # would otherwise settle differently for each unit and offset.
@@ -103,7 +104,8 @@ def draw_surface(xyz: Columns, triangles: np.ndarray, count: int) -> tuple[np.nd
     if not areas.any():
         return None
     total = np.cumsum(areas, out=areas)
-    which, radius, angle = np.random.default_rng(0).random((count, 3)).T
+    radius, angle = np.random.default_rng(0).random((count, 2)).T
+    which = (np.arange(count) + 0.5) * 0.6180339887 % 1  # by the golden ratio, so that each face gets its due
     radius = np.sqrt(radius)
     weights = np.stack([1 - radius, radius * (1 - angle), radius * angle], axis=1)
     return triangles[np.searchsorted(total, which * total[-1], side="right")], weights

@@ -1,5 +1,6 @@
 """Works out, from its first lines, how a table of points is written: separator, header and where the data starts."""
 
+import functools
 import re
 from collections import Counter
 from typing import NamedTuple
@@ -11,6 +12,7 @@ from pointnet_tf.errors import PointNetError
 # In order of preference. A blank is any run of blanks, and ", " keeps a bare comma free to be the decimal mark.
 _SEPARATORS = (";", "|", "\t", " ", ", ", ",")
 _SAMPLE_ROWS, _TITLE_ROWS = 40, 3
+_ONE_DIGIT = str.maketrans("023456789", "1" * 9)  # which leaves a table a few patterns of line to work out
 COMMENTS = ("#", "//", "%")
 
 
@@ -72,29 +74,40 @@ def _without_index(style: Dialect, index_columns: int) -> Dialect:
 
 def _find_rows(head: text.Block, start: int = 0) -> Dialect:
     """The separator and width that most lines of numbers have, and the first such line."""
-    sample: list[tuple[int, str, list[str]]] = []
+    sample: dict[int, str] = {}
     for at, line in enumerate(map(content, head.lines[start:]), start):
-        options = [(mark, split(line, mark)) for mark in _SEPARATORS if mark in line or mark == " "]
-        # The separator that leaves the least text wins, so "1,5 2,5 3,5" and "1.5, 2.5, 3.5" both have three numbers.
-        if options := [(mark, cells) for mark, cells in options if len(_numeric(cells)) >= 3]:
-            sample.append((at, *min(options, key=lambda option: _misfits(option[1]))))
+        if _likeliest_form(pattern := line if "#" in line else line.translate(_ONE_DIGIT)):
+            sample[at] = pattern
         if len(sample) == _SAMPLE_ROWS:
             break
     if not sample:
         found = next(head.rows(), (0, ""))[1]
         raise PointNetError(f"has no line of three or more numbers near its top; it starts with {found[:60]!r}")
-    separator, width = Counter((mark, len(cells)) for _, mark, cells in reversed(sample)).most_common(1)[0][0]
-    rows = {at: cells for at, _, _ in sample if len(cells := split(content(head.lines[at]), separator)) == width}
-    votes = Counter(column for cells in rows.values() for column in _numeric(cells))
+    separator, width = Counter(filter(None, map(_likeliest_form, reversed(sample.values())))).most_common(1)[0][0]
+    alike = {pattern: cells for pattern in set(sample.values()) if len(cells := split(pattern, separator)) == width}
+    rows = [at for at, pattern in sample.items() if pattern in alike]
+    numbers = {pattern: _numeric(cells) for pattern, cells in alike.items()}
+    votes = Counter(column for at in rows for column in numbers[sample[at]])
     numeric = [column for column in range(width) if 2 * votes[column] >= len(rows)]
     if len(numeric) < 3:
         raise line_error(head.first + min(rows), "from here on, no three columns hold numbers throughout")
-    if separator == "," and width >= 6 and _splits_fractions(list(rows.values())):
+    if separator == "," and width >= 6 and _splits_fractions([split(content(head.lines[at]), ",") for at in rows]):
         cause = "commas seem to be both the separator and the decimal mark; separate the columns with ; or a blank"
         raise line_error(head.first + min(rows), cause)
-    if separator == ", " and not any("," in cell for cells in rows.values() for cell in cells):
+    if separator == ", " and not any("," in cell for cells in alike.values() for cell in cells):
         separator = ","
     return Dialect(separator, width, numeric, min(rows))
+
+
+@functools.lru_cache(1024)
+def _likeliest_form(line: str) -> tuple[str, int] | None:
+    """The separator and the number of cells of a line of three or more numbers.
+
+    The separator that leaves the least text wins, so "1,5 2,5 3,5" and "1.5, 2.5, 3.5" both have three numbers.
+    """
+    options = [(mark, split(line, mark)) for mark in _SEPARATORS if mark in line or mark == " "]
+    options = [(mark, cells) for mark, cells in options if len(_numeric(cells)) >= 3]
+    return next(((mark, len(cells)) for mark, cells in sorted(options, key=lambda option: _misfits(option[1]))), None)
 
 
 def _numeric(cells: list[str]) -> list[int]:
@@ -116,7 +129,8 @@ def _splits_fractions(rows: list[list[str]]) -> bool:
 
 def _skip_column_numbers(style: Dialect, lines: list[str]) -> Dialect:
     """pandas heads unnamed columns with 0, 1, 2, which look like a row. The columns before them are its index."""
-    first, *rest = (split(content(line), style.separator) for line in lines[style.start :][:_SAMPLE_ROWS])
+    rest = (split(content(line), style.separator) for line in lines[style.start :][:_SAMPLE_ROWS])
+    first = next(rest)
     numbered = _numeric(first)
     if not numbered or not all(first[at].isdecimal() for at in numbered):
         return style
