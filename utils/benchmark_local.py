@@ -18,7 +18,7 @@ from utils.reproduce import command
 
 FLAGS = "--model pointnet_local --recipe fast --eval_every 24"
 TRAINING_PEERS = ("stock Keras, XLA", "PyTorch, compiled")
-INFERENCE_PEERS = [name for name in contenders.INFERENCE if not name.startswith((benchmark.OURS, "default"))]
+INFERENCE_PEERS = [name for name in contenders.INFERENCE if not name.startswith(benchmark.OURS)]
 SIZES = [(32, 1024), (1, 1024), (256, 64), (1, 16384)]
 
 

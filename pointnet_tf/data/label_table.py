@@ -19,7 +19,7 @@ _HEADINGS = {
 }
 _TITLE_ROWS = 30
 _SAVE_AGAIN = "save it from the spreadsheet as CSV UTF-8"
-_NOTHING = re.compile(rf"[-?\N{{EN DASH}}]|n/a|{SPREADSHEET_ERROR}", re.IGNORECASE)
+_NOTHING = re.compile(rf"[-?\N{{EN DASH}}]|n/a|nan|{SPREADSHEET_ERROR}", re.IGNORECASE)
 
 
 class NoHeader(PointNetError):
@@ -77,7 +77,7 @@ def read_table(content: bytes, label_field: str | None) -> Table:
 
 def _plain(cell: str) -> str:
     """Without the blanks around it, or the apostrophe that keeps it from being taken for a formula or a number."""
-    return re.sub(r"^'(?=[-+=@\d])", "", unicodedata.normalize("NFC", cell).strip())
+    return re.sub(r"^'(?=[-+=@\d])", "", unicodedata.normalize("NFC", cell).strip("\0").strip())
 
 
 def _find_header(text: str) -> tuple[str, int]:
