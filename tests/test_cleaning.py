@@ -105,3 +105,7 @@ def test_order_does_not_matter_to_repeats_of_another_colour_or_to_faces(tmp_path
     np.savez(tmp_path / "a.npz", vertices=egg(30), faces=faces)
     np.savez(tmp_path / "b.npz", vertices=egg(30)[::-1], faces=np.roll(29 - faces[::-1], 1, axis=1))
     np.testing.assert_allclose(load_cloud(tmp_path / "a.npz", 64), load_cloud(tmp_path / "b.npz", 64), atol=1e-6)
+
+
+def test_a_marker_in_the_first_row_hides_no_other_stray():
+    assert np.flatnonzero(strays(np.vstack([[1e17] * 3, [4, 4, 4], egg(500)]))).tolist() == [0, 1]

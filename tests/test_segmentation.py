@@ -104,7 +104,7 @@ def test_a_folder_is_labelled_and_no_input_is_replaced(site, tmp_path, capsys):
         assert main(["predict", str(source), f"--output={output}", *flags]) == 1 and message in capsys.readouterr().err
     for _ in range(2):
         assert main(["predict", str(tiles), f"--output={tiles / 'done'}", "--json", *flags]) == 1
-        assert capsys.readouterr().out.count("output\": ") == 4 == len(list((tiles / "done").rglob("*.laz")))
+        assert capsys.readouterr().out.count('output": ') == 4 == len(list((tiles / "done").rglob("*.laz")))
     assert main(["predict", str(tile), f"--output={tiles / 'done/test/d.laz'}", flags[0]]) == 1
     assert tile.read_bytes() == before
 

@@ -36,7 +36,7 @@ def zeros_are_empty_pixels(zeros: Array, others: Array, distinct_others: Array, 
 
 def scene_bounds(columns: Array, xp: Any = np, one_unit: bool = True) -> tuple[Array, Array]:
     """[3, N] -> the corners [3] of a box, beyond which a point is a whole scene's width from nearly all the others."""
-    rank = (length(columns, xp, 1) + 875) // 500
+    rank = (length(columns, xp, 1) + 875) // 500  # one in 500 lies beyond it, and at least one of 125
     low, high = nth_smallest(columns, rank, xp), -nth_smallest(-columns, rank, xp)
     reach = xp.max(high - low, axis=0) if one_unit else high - low
     return low - reach, high + reach
@@ -49,55 +49,60 @@ def strays(xyz: Array, xp: Any = np) -> Array:
     """
     xyz, count = _about_bulk(xyz, xp), length(xyz, xp)
     outwards = dynamic.smallest(squared_lengths(xyz, xp), count, xp)  # its samples do not depend on the rows' order
+    xyz = xp.take(xyz, outwards, axis=0)
+    rough = dynamic.cast(xp.minimum(xp.maximum(xyz, -1e6), 1e6), "float32", xp)  # which is quicker
+    few = _neighbours(rough, evenly(rough, _LANDMARKS, xp), REACH, xp) <= NEIGHBOURS
+    suspects = xp.flatnonzero(few | (squared_lengths(rough, xp) > _REMOTE**2))
+    far = where_true(suspects, squared_lengths(xp.take(xyz, suspects, axis=0), xp) > FAR**2, xp)
+    doubtful = _with_few_neighbours(xyz, suspects, evenly(xyz, 4 * _LANDMARKS, xp), _reach_among(suspects, xp), xp)
+    in_doubt = (length(doubtful, xp) + length(far, xp) > 0) & (count > 2 * NEIGHBOURS)
+    found = only_if(in_doubt, lambda: _close_look(xyz, suspects, far, xp), outwards < 0, xp)
+    return marked(where_true(outwards, found, xp), count, xp)
 
-    def at(rows: Array) -> Array:
-        return xp.take(xyz, rows, axis=0)
 
-    def neighbours(points: Array, others: Array, reach: Array) -> Array:
-        return of_distances(lambda squares: count_true(squares < reach * reach, xp), points, others, xp)
+def _close_look(xyz: Array, suspects: Array, far: Array, xp: Any) -> Array:
+    """[N] booleans: which of these rows are stray. The points are in order from the centre outwards."""
+    count = length(xyz, xp)
+    sample = evenly(xp.arange(0, count), _SUPPORT, xp)
+    in_support = marked(xp.concatenate([sample, evenly(suspects, _SUPPORT, xp)], axis=0), count, xp)
+    support = where_true(xyz, in_support, xp)
+    spacings = _nth_nearest(evenly(xyz, _SPACED, xp), xp.take(xyz, sample, axis=0), NEIGHBOURS + 1, xp)
+    least, lonely = SPACINGS * _bulk_limit(spacings, xp), suspects
+    for others in (evenly(support, 2 * _LANDMARKS, xp), support):  # the first rules most out cheaply
+        lonely = _with_few_neighbours(xyz, lonely, others, least, xp)
+    reach = xp.maximum(least, _reach_among(lonely, xp))
+    # A larger clump is stray too, if it is compact and far out.
+    apart = xp.equal(*(_neighbours(xp.take(xyz, far, axis=0), support, times * reach, xp) for times in (1, 2)))
+    rows = xp.concatenate([_with_few_neighbours(xyz, lonely, support, reach, xp), where_true(far, apart, xp)], axis=0)
+    found = marked(rows, count, xp)
 
-    def with_few(rows: Array, others: Array, reach: Array) -> Array:
-        return where_true(rows, neighbours(at(rows), others, reach) <= NEIGHBOURS, xp)  # a point counts itself
+    def follow_chains(stray: Array, linked: Array) -> tuple[Array, Array]:
+        near = _nth_nearest(where_true(xyz, stray, xp), where_true(xyz, linked, xp), 1, xp) <= reach
+        linked = marked(where_true(xp.flatnonzero(stray), near, xp), count, xp)
+        return stray & ~linked, linked
 
-    def nth_nearest(points: Array, others: Array, n: int) -> Array:
-        return xp.sqrt(xp.abs(of_distances(lambda squares: nth_smallest(squares, n, xp), points, others, xp)))
+    def both_left(stray: Array, linked: Array) -> Array:
+        return (count_true(stray, xp) > 0) & (count_true(linked, xp) > 0)
 
-    landmarks = at(evenly(outwards, _LANDMARKS, xp))
-    rough = [dynamic.cast(xp.minimum(xp.maximum(some, -1e6), 1e6), "float32", xp) for some in (at(outwards), landmarks)]
-    few = (neighbours(rough[0], rough[1], REACH) <= NEIGHBOURS) | (squared_lengths(rough[0], xp) > _REMOTE**2)
-    suspects = where_true(outwards, few, xp)
+    return dynamic.loop(both_left, follow_chains, (found, in_support & ~found), xp)[0]
 
-    far = where_true(suspects, squared_lengths(at(suspects), xp) > FAR**2, xp)
-    sample = evenly(outwards, _SUPPORT, xp)
 
-    def reach_among(lonely: Array) -> Array:
-        crowding = xp.maximum(dynamic.cast(length(lonely, xp), "float32", xp) / _FEW_STRAYS, 1.0)
-        return REACH * xp.power(crowding, -1 / 3)
+def _reach_among(lonely: Array, xp: Any) -> Array:
+    crowding = xp.maximum(dynamic.cast(length(lonely, xp), "float32", xp) / _FEW_STRAYS, 1.0)
+    return REACH * xp.power(crowding, -1 / 3)
 
-    def close_look() -> Array:
-        in_support = marked(xp.concatenate([sample, evenly(suspects, _SUPPORT, xp)], axis=0), count, xp)
-        support = where_true(xyz, in_support, xp)
-        least = SPACINGS * _bulk_limit(nth_nearest(evenly(landmarks, _SPACED, xp), at(sample), NEIGHBOURS + 1), xp)
-        lonely = with_few(with_few(suspects, evenly(support, 2 * _LANDMARKS, xp), least), support, least)
-        reach = xp.maximum(least, reach_among(lonely))
-        # A larger clump is stray too, if it is compact and far out.
-        apart = xp.equal(neighbours(at(far), support, reach), neighbours(at(far), support, 2 * reach))
-        found = marked(with_few(lonely, support, reach), count, xp) | marked(where_true(far, apart, xp), count, xp)
 
-        def follow_chains(stray: Array, linked: Array) -> tuple[Array, Array]:
-            near = nth_nearest(where_true(xyz, stray, xp), where_true(xyz, linked, xp), 1) <= reach
-            linked = marked(where_true(xp.flatnonzero(stray), near, xp), count, xp)
-            return stray & ~linked, linked
+def _neighbours(points: Array, others: Array, reach: Array, xp: Any) -> Array:
+    """How many of the others are within reach of each point, which may be among them."""
+    return of_distances(lambda squares: count_true(squares < reach * reach, xp), points, others, xp)
 
-        def both_left(stray: Array, linked: Array) -> Array:
-            return (count_true(stray, xp) > 0) & (count_true(linked, xp) > 0)
 
-        return dynamic.loop(both_left, follow_chains, (found, in_support & ~found), xp)[0]
+def _with_few_neighbours(xyz: Array, rows: Array, others: Array, reach: Array, xp: Any) -> Array:
+    return where_true(rows, _neighbours(xp.take(xyz, rows, axis=0), others, reach, xp) <= NEIGHBOURS, xp)
 
-    doubtful = length(with_few(suspects, at(evenly(sample, 4 * _LANDMARKS, xp)), reach_among(suspects)), xp) + length(
-        far, xp
-    )
-    return only_if((doubtful > 0) & (count > 2 * NEIGHBOURS), close_look, outwards < 0, xp)
+
+def _nth_nearest(points: Array, others: Array, n: int, xp: Any) -> Array:
+    return xp.sqrt(xp.abs(of_distances(lambda squares: nth_smallest(squares, n, xp), points, others, xp)))
 
 
 def squared_lengths(vectors: Array, xp: Any = np) -> Array:
@@ -117,7 +122,9 @@ def of_distances(reduce: Callable[[Array], Array], points: Array, others: Array,
 
 def _about_bulk(xyz: Array, xp: Any) -> Array:
     """Makes the unit ball the one that holds most of the points, which depends on neither strays nor rotation."""
-    xyz, inside = xyz - xyz[:1], xp.ones_like(xyz[:, 0])
+    some = xp.swapaxes(evenly(xyz, _LANDMARKS, xp), 0, 1)
+    xyz = xyz - nth_smallest(some, length(some, xp, 1) // 2 + 1, xp)  # their median keeps a far-off cloud's digits
+    inside = xp.ones_like(xyz[:, 0])
     for _ in range(3):
         centred = xyz - weighted_mean(xyz, inside, xp)
         squares = squared_lengths(centred, xp)

@@ -31,17 +31,14 @@ def clean(clouds: Array, spec: ModelSpec, xp: Any = np) -> Cleaned:
     usable = xp.squeeze(magnitudes, 2) < cleaning.LARGEST_COORDINATE  # which NaN is not
     usual = clouds if spec.labels_points else clouds[:, : spec.num_point]
     size, found = length(usual, xp, 1), count_true(usable, xp)
-    numbers, everywhere = xp.arange(0, length(clouds, xp)), xp.arange(0, length(clouds, xp, 1))
-    waiting = numbers
+    waiting = numbers = xp.arange(0, length(clouds, xp))
     if spec.task != "scenes":
         waiting = xp.flatnonzero((found < size) | (length(clouds, xp, 1) > size) | _may_be_raw(usual[..., :3], xp))
 
     def clean_next(waiting: Array, result: Array, places: Array) -> tuple[Array, Array, Array]:
         cloud, is_usable = (xp.take(values, waiting[0], axis=0) for values in (clouds, usable))
-        cloud, is_usable = (
-            xp.where(xp.expand_dims(is_usable, 1), cloud, 0.0),
-            is_usable | (count_true(is_usable, xp) < 1),
-        )
+        cloud = xp.where(xp.expand_dims(is_usable, 1), cloud, 0.0)
+        is_usable = is_usable | (count_true(is_usable, xp) < 1)  # an empty cloud goes on as zeros
         xyz, here = cloud[:, :3], xp.expand_dims(xp.equal(numbers, waiting[0]), 1)
         kept = _in_scene(xyz, is_usable, xp) if spec.task == "scenes" else _in_object(xyz, is_usable, spec, xp)
         cloud = where_true(cloud, kept, xp)
@@ -53,7 +50,8 @@ def clean(clouds: Array, spec: ModelSpec, xp: Any = np) -> Cleaned:
             cloud = xp.take(cloud, sampling.even_order(cloud[:, :3], size, in_order=False, xp=xp), axis=0)
         return waiting[1:], xp.where(xp.expand_dims(here, 1), cloud, result), places
 
-    start = (waiting, usual, xp.minimum(xp.expand_dims(numbers, 1), 0) + everywhere)
+    own_places = xp.expand_dims(xp.minimum(numbers, 0), 1) + xp.arange(0, length(clouds, xp, 1))  # 0 to N - 1 for each
+    start = (waiting, usual, own_places)
     _, result, places = dynamic.loop(lambda waiting, *_: length(waiting, xp) > 0, clean_next, start, xp)
     return Cleaned(result, places, found < 1)
 

@@ -182,6 +182,7 @@ def _farthest_points(xyz: Array, count: Array, xp: Any) -> Array:
     right = right * (1 + _TIE_BREAK * xp.abs(xp.sin(5 * squared_lengths(xyz - 3 * _OBLIQUE * [1, -1, 1], xp))))
 
     def take(rows: Array, nearest: Array, taken_at: Array) -> tuple[Array, Array]:
+        """`nearest` is each point's squared distance to those taken, or -1; `taken_at` is what it was then, or -2."""
         if xp is not np:
             taken, distances = xp.marked(rows, total), xp.min(xp.matmul(xp.take(left, rows, axis=0), right), axis=0)
             return xp.where(taken, -1.0, xp.minimum(nearest, xp.abs(distances))), xp.where(taken, nearest, taken_at)
@@ -205,7 +206,7 @@ def _farthest_points(xyz: Array, count: Array, xp: Any) -> Array:
         return take(dynamic.where_true(rows, alone & (gaps >= 0), xp), nearest, taken_at)
 
     def too_few(nearest: Array, taken_at: Array) -> Array:
-        return count_true(taken_at >= xp.max(nearest, axis=0), xp) < count
+        return count_true(taken_at < xp.max(nearest, axis=0), xp) > total - count  # so that a NaN ends the loop
 
     ones = xp.ones_like(xyz[:, 0])
     start = take(xp.arange(0, 1), 1e30 * ones, -2 * ones)

@@ -34,7 +34,7 @@ def write(model: StoredModel, path: Path, quantized: Quantized, minimal: bool = 
     def compiled(features: tf.Tensor) -> Outputs:
         if network.depends_on_maxima_alone and not (model.input_shape[1] or model.spec.labels_points):
             features = search.pad_to_tiles(features, _POINT_MULTIPLE)[0]
-        with tf.device(None):
+        with tf.device(None):  # any device again, after the CPU of `save`
             return tf.function(layers, jit_compile=True, autograph=False)(features)
 
     def plain(features: tf.Tensor) -> Outputs:
