@@ -20,7 +20,9 @@ class PointNet(keras.Model):
     """A functional model that compiles with XLA unless told not to. On a CPU, Keras's own default is not to."""
 
     def compile(self, *args: Any, jit_compile: bool | str = True, **kwargs: Any) -> None:
-        super().compile(*args, jit_compile=jit_compile, **kwargs)
+        # XLA cannot compile a step across replicas, and Keras 3.13 does not turn it off by itself.
+        count = getattr(getattr(self, "distribute_strategy", None), "num_replicas_in_sync", 1)
+        super().compile(*args, jit_compile=jit_compile if count == 1 else False, **kwargs)
 
     @property
     def losses(self) -> list[Array]:
