@@ -77,7 +77,7 @@ def read_table(content: bytes, label_field: str | None) -> Table:
 
 def _plain(cell: str) -> str:
     """Without the blanks around it, or the apostrophe that keeps it from being taken for a formula or a number."""
-    return re.sub(r"^'(?=[-+=@\d])", "", unicodedata.normalize("NFC", cell).strip("\0").strip())
+    return re.sub(r"(?i)^'(?=[-+=@\d]|true$|false$)", "", unicodedata.normalize("NFC", cell).strip("\0").strip())
 
 
 def _find_header(text: str) -> tuple[str, int]:
