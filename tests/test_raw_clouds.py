@@ -120,7 +120,7 @@ def test_onnx_features_survive_a_runtime_that_rounds_its_products(tmp_path, monk
         onnx_model.write(model, path := tmp_path / "model.onnx", {}, minimal=True)
         (found,) = ReferenceEvaluator(str(path), new_ops=[MatMul]).run(["global_feature"], {"points": cloud})
         errors.append(np.abs(found - model.network(cloud)["global_feature"]).max())
-        monkeypatch.setattr("pointnet_tf.serving.onnx_runtime.WholeProducts", lambda graph: graph)
+        monkeypatch.setattr("pointnet_tf.serving.onnx_products.InFloat64", lambda graph: graph)
     assert errors[0] < errors[1] / 10
 
 

@@ -1,6 +1,7 @@
 """What `geometry.dynamic` needs of a namespace, as ONNX nodes."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -32,15 +33,28 @@ class DynamicGraph(Graph):
         return self.node("GatherND", [batch, self.expand_dims(rows, 2)], example, batch_dims=1)
 
     def loop(self, condition: Callable, step: Callable, state: Sequence[Any]) -> list[Value]:
-        """The body is recorded by this graph too, so that it can use any tensor from before the loop."""
         state = [one if isinstance(one, Value) else self.node("Identity", [one], one) for one in state]
         first = condition(*state)
-        outside = self.inputs, self._nodes, self._constants
-        self.inputs, self._nodes, self._constants = [], [], []
-        _, _, *before = map(self.input, [np.array(0), np.array(True), *(one.example for one in state)])
-        after = step(*before)
-        results = [condition(*after), *after]
-        body = self.finish({f"{one.name}_after": result for one, result in zip(self.inputs[1:], results, strict=True)})
-        self.inputs, self._nodes, self._constants = outside
+        with self._subgraph():
+            _, _, *before = map(self.input, [np.array(0), np.array(True), *(one.example for one in state)])
+            after = step(*before)
+            results = zip(self.inputs[1:], [condition(*after), *after], strict=True)
+            body = self.finish({f"{one.name}_after": result for one, result in results})
         last = self.node("Loop", [2**62, first, *state], after[0].example, body=body)
         return [last, *(self.another_output(one.example) for one in after[1:])]
+
+    def either(self, condition: Value, then: Callable[[], Value], otherwise: Callable[[], Value]) -> Value:
+        branches = {}
+        for name, compute in (("then_branch", then), ("else_branch", otherwise)):
+            with self._subgraph():
+                result = compute()
+                branches[name] = self.finish({f"{result.name}_result": result})
+        return self.node("If", [condition], result.example, **branches)
+
+    @contextmanager
+    def _subgraph(self) -> Iterator[None]:
+        """This graph itself records it, so that it can use any tensor from before."""
+        outside = self.inputs, self._nodes, self._constants
+        self.inputs, self._nodes, self._constants = [], [], []
+        yield
+        self.inputs, self._nodes, self._constants = outside

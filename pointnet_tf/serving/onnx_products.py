@@ -9,12 +9,16 @@ from typing import Any
 
 import numpy as np
 
+from pointnet_tf.serving.onnx_dynamic import DynamicGraph
 from pointnet_tf.serving.onnx_graph import Graph, Value
+
+_PROBE_SIZE = 128  # large enough for a GPU's tensor cores
+_LOST_BIT = 2.0**-13
 
 
 @dataclass(frozen=True)
-class WholeProducts:
-    """A graph's namespace with float64 products, but for the large ones in a loop over the clouds."""
+class InFloat64:
+    """A graph's namespace with float64 products."""
 
     graph: Graph
 
@@ -26,24 +30,12 @@ class WholeProducts:
         return self.cast(self.graph.matmul(*(self.cast(one, "float64") for one in tensors)), "float32")
 
     def each_cloud(self, function: Callable[..., Value], batches: Sequence[Value]) -> Value:
-        return self.graph.each_cloud(lambda body, *parts: function(_SplitProducts(body), *parts), batches)
+        return self.graph.each_cloud(lambda body, *parts: function(InFloat64(body), *parts), batches)
 
 
-class _SplitProducts(WholeProducts):
-    """Splits a factor into its first 11 bits and the rest, which is several times quicker than float64."""
-
-    def matmul(self, *factors: Any) -> Value:
-        (left, right), xp = factors, self.graph
-        high, low = _halves(right)
-        if left.shape[1] <= 5:  # distances
-            own_high, own_low = _halves(left)
-            return xp.matmul(xp.concatenate([own_high, own_high, own_low], 1), xp.concatenate([high, low, high], 0))
-        both = xp.matmul(left, xp.concatenate([high, low], 1))  # a weighted sum, whose weights may be rounded
-        return both[:, : right.shape[1]] + both[:, right.shape[1] :]
-
-
-def _halves(values: Value) -> tuple[Value, Value]:
-    """By Veltkamp's splitting."""
-    scaled = values * np.float32(2**13 + 1)
-    high = scaled - (scaled - values)
-    return high, values - high
+def with_whole_products(graph: DynamicGraph, compute: Callable[..., Value], clouds: Value) -> Value:
+    """`compute(xp, clouds)`, in float64 if a trial product comes out rounded. Other runtimes lose no time."""
+    one = graph.max(graph.ones_like(clouds[:, :1, 0]), axis=0, keepdims=True)  # which cannot be folded beforehand
+    probe = graph.tile(one * (1 + _LOST_BIT), (_PROBE_SIZE, _PROBE_SIZE))
+    rounded = graph.min(graph.matmul(probe, np.eye(_PROBE_SIZE)), axis=(0, 1)) <= 1
+    return graph.either(rounded, lambda: compute(InFloat64(graph), clouds), lambda: compute(graph, clouds))

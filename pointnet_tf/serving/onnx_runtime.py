@@ -13,7 +13,7 @@ from pointnet_tf.graph.operations import POOLS, Op, in_order
 from pointnet_tf.graph.runtime import Runtime
 from pointnet_tf.serving.onnx_dynamic import DynamicGraph
 from pointnet_tf.serving.onnx_graph import Graph, Value
-from pointnet_tf.serving.onnx_products import WholeProducts
+from pointnet_tf.serving.onnx_products import with_whole_products
 from pointnet_tf.serving.quantize import Quantized
 
 _POOL = {"max": "Max", "mean": "Average"}
@@ -21,7 +21,7 @@ _PADDING = {"same": "SAME_UPPER", "valid": "VALID"}
 
 
 class OnnxRuntime(Runtime):
-    xp: Graph
+    xp: DynamicGraph
 
     def __init__(self, quantized: Quantized) -> None:
         self.xp, self.quantized = DynamicGraph(), quantized
@@ -46,7 +46,7 @@ class OnnxRuntime(Runtime):
         return self.xp.each_cloud(pooled, inputs, body.xp)
 
     def features(self, clouds: Value, compute: Callable[..., Value]) -> Value:
-        return compute(WholeProducts(self.xp), clouds)
+        return with_whole_products(self.xp, compute, clouds)
 
     def relu(self, net: Value, slope: float) -> Value:
         operator, options = ("LeakyRelu", {"alpha": float(slope)}) if slope else ("Relu", {})
