@@ -157,3 +157,14 @@ def test_a_folder_or_link_that_cannot_be_opened_costs_only_its_own_files(tmp_pat
     status, rows, error = predict(capsys, tmp_path)
     assert status == 1 and [row["file"] for row in rows if "label" in row] == [str(tmp_path / "open" / "a.npy")]
     assert "Permission denied" in error and "locked" in error and "0.npy" in error
+
+
+def test_many_clouds_get_the_answers_that_each_gets_alone(run):
+    model, clouds = load(run), [blob(height) for height in np.linspace(0.1, 8, 70)]
+    for at in (3, 8, 9, 10, 11, 69):  # one batch has no good cloud
+        clouds[at] = clouds[at] * np.nan
+    for cloud, result in zip(clouds, model.predict_each(clouds), strict=True):
+        if np.isnan(cloud).any():
+            assert isinstance(result, PointNetError)
+        else:
+            np.testing.assert_allclose(result.logits, model.predict(cloud).logits, atol=1e-4)

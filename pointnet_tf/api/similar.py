@@ -1,5 +1,6 @@
 """`similar`: the shapes in a folder that are nearest to others."""
 
+import functools
 import hashlib
 import os
 import sys
@@ -12,7 +13,7 @@ import numpy as np
 from pointnet_tf.api.process import environment
 from pointnet_tf.data.clouds import Source, layout_for
 from pointnet_tf.data.folders import find_files
-from pointnet_tf.errors import PointNetError, naming
+from pointnet_tf.errors import PointNetError, result_or_error
 from pointnet_tf.geometry.spec import check_count
 from pointnet_tf.prediction import catalogue, embedding
 from pointnet_tf.prediction.loading import BUNDLED
@@ -59,14 +60,11 @@ def find_each(
     layout_for(model.spec.channels, channels)
     embedding.check_model(model.stored)
 
-    def describe(source: Source) -> np.ndarray | PointNetError:
-        try:
-            with naming(source):
-                sample = model.read_sample(source, channels, model.stored.depends_on_order)
-                return embedding.embed(model.stored, sample.to_cloud(model.spec, up_axis))
-        except PointNetError as error:
-            return error
+    def embed(source: Source) -> np.ndarray:
+        sample = model.read_sample(source, channels, model.stored.depends_on_order)
+        return embedding.embed(model.stored, sample.to_cloud(model.spec, up_axis))
 
+    describe = functools.partial(result_or_error, embed)
     described = list(on_all_cores(describe, queries))
     if vectors := [one for one in described if isinstance(one, np.ndarray)]:
         files, known = _known_shapes(model, folder, describe, f"{up_axis} {channels}")

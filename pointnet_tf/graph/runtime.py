@@ -16,9 +16,14 @@ class Runtime:
     xp: Any = np
 
     def run(self, wanted: Sequence[Op], known: Mapping[Op, Array]) -> list[Array]:
-        tensors = dict(known)
-        for op in in_order(wanted, known, self.inputs_of):
-            tensors[op] = self.compute(op, [tensors[source] for source in self.inputs_of(op)])
+        """Each tensor is dropped after its last use, so that the next one can have its memory."""
+        tensors, order = dict(known), {op: self.inputs_of(op) for op in in_order(wanted, known, self.inputs_of)}
+        last_reader = {source: op for op, sources in order.items() for source in sources if source not in wanted}
+        for op, sources in order.items():
+            tensors[op] = self.compute(op, [tensors[source] for source in sources])
+            for source in sources:
+                if last_reader.get(source) is op:
+                    tensors.pop(source, None)
         return [tensors[op] for op in wanted]
 
     def inputs_of(self, op: Op) -> Sequence[Op]:
@@ -45,6 +50,8 @@ class Runtime:
 
     def dense_max(self, net: Array, kernel: np.ndarray, bias: np.ndarray, key: int) -> Array:
         """[B, N, C] -> [B, U]: a dense layer and its max over the points. `key` tells such blocks apart."""
+        if self.xp is np:  # a cloud at a time, whose products stay in the cache
+            return np.stack([(cloud @ kernel).max(axis=0) for cloud in net]) + bias
         return self.xp.max(self.xp.matmul(net, kernel), axis=1) + bias
 
     def relu(self, net: Array, slope: float) -> Array:

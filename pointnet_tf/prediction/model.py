@@ -16,7 +16,7 @@ from pointnet_tf.data.readers import fields, unnamed
 from pointnet_tf.data.readers.fields import Layout
 from pointnet_tf.data.readers.scan import Scan
 from pointnet_tf.data.samples import Sample, draw_sample, whole_sample
-from pointnet_tf.errors import PointNetError, naming
+from pointnet_tf.errors import PointNetError, name_of, naming, result_or_error
 from pointnet_tf.geometry.spec import ModelSpec, check_choice
 from pointnet_tf.graph.exported import SUFFIXES, AnyModel, read_export
 from pointnet_tf.graph.model import StoredModel
@@ -30,6 +30,7 @@ from pointnet_tf.tasks.regress import Estimate
 from pointnet_tf.tasks.segment import Labelling
 
 _NAME_THEM = "Its columns have no names; name them all, in order, with --channels (`skip` leaves one out)"
+_POINTS_AT_ONCE, _FEWEST_BATCHES = 4096, 16
 Columns = str | Sequence[str] | None
 
 
@@ -95,29 +96,42 @@ class Model:
             raise PointNetError(f"top_k must be at least 1; got {top_k}")
         self._check(up_axis, category)
 
-        def answer(source: Source, output: Path | None) -> Prediction | Labelling | PointNetError:
-            try:
-                with naming(source):
-                    scan, layout = self._scan(source, channels)
-                    sample = self._sample(scan, in_order=self.stored.depends_on_order)
-                    cloud = self._cloud(sample, up_axis, category)
-                    for doubt in doubts(cloud, self.spec):
-                        name = source if isinstance(source, str | os.PathLike) else "array"
-                        print(f"note: {name}: {doubt}", file=sys.stderr)
-                    if not self.spec.labels_points:
-                        return task_of(self.spec).prediction(self.stored.network(cloud[None]), top_k)
-                    if self.spec.task == "scenes":
-                        sample.values.clear()  # to spare the memory
-                    found = labelling.label(self.stored, scan, cloud, sample, outputs is None)
-                    if output:
-                        writers.write(Path(str(source)), output, scan, self.spec, layout, found.class_ids)
-                    return found
-            except PointNetError as error:
-                return error
+        def read(source: Source) -> tuple[Scan, Layout, Sample, np.ndarray]:
+            scan, layout = self._scan(source, channels)
+            sample = self._sample(scan, in_order=self.stored.depends_on_order)
+            cloud = self._cloud(sample, up_axis, category)
+            for doubt in doubts(cloud, self.spec):
+                print(f"note: {name_of(source)}: {doubt}", file=sys.stderr)
+            return scan, layout, sample, cloud
 
-        jobs = list(zip(sources, outputs or [None] * len(sources), strict=True))
-        each: Callable = map if self.spec.task == "scenes" else on_all_cores  # whose windows have the threads
-        yield from each(lambda job: answer(*job), jobs)
+        def label(source: Source, output: Path | None) -> Labelling:
+            scan, layout, sample, cloud = read(source)
+            if self.spec.task == "scenes":
+                sample.values.clear()  # to spare the memory
+            found = labelling.label(self.stored, scan, cloud, sample, outputs is None)
+            if output:
+                writers.write(Path(str(source)), output, scan, self.spec, layout, found.class_ids)
+            return found
+
+        def classify(some: Sequence[Source]) -> list[Any]:
+            clouds = [result_or_error(lambda source: read(source)[-1], source) for source in some]
+            answers = self._answers([cloud for cloud in clouds if isinstance(cloud, np.ndarray)], top_k)
+            return [cloud if isinstance(cloud, PointNetError) else next(answers) for cloud in clouds]
+
+        if self.spec.labels_points:
+            each: Callable = map if self.spec.task == "scenes" else on_all_cores  # whose windows have the threads
+            jobs = list(zip(sources, outputs or [None] * len(sources), strict=True))
+            yield from each(lambda job: result_or_error(label, *job), jobs)
+        else:  # a few clouds at a time, so that the weights are read once for them all
+            size = max(min(_POINTS_AT_ONCE // self.spec.num_point, len(sources) // _FEWEST_BATCHES), 1)
+            for answers in on_all_cores(classify, [sources[at : at + size] for at in range(0, len(sources), size)]):
+                yield from answers
+
+    def _answers(self, clouds: Sequence[np.ndarray], top_k: int) -> Iterator[Any]:
+        with np.errstate(all="ignore"):
+            outputs = self.stored.network(np.stack(clouds))
+        for at in range(len(clouds)):
+            yield task_of(self.spec).prediction({name: one[at : at + 1] for name, one in outputs.items()}, top_k)
 
     def _scan(self, source: Source, channels: Columns) -> tuple[Scan, Layout]:
         """The scan, and what its columns are taken for if they have no names."""

@@ -3,6 +3,7 @@
 import functools
 import itertools
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import nullcontext
 
 import keras
 import numpy as np
@@ -15,6 +16,7 @@ from pointnet_tf.nn.layers import ConvMaxPool
 from pointnet_tf.nn.transforms import transform_heads
 from pointnet_tf.nn.wrapper import split_input
 from pointnet_tf.tasks import task_of
+from pointnet_tf.training.memory import trimming_the_heap
 from pointnet_tf.training.settings import Settings
 from pointnet_tf.training.strategy import Strategy
 
@@ -57,6 +59,7 @@ class Step:
             self.network.non_trainable_variables,
             self.optimizer.variables,
         )
+        self._compiled: set[tuple] = set()
         self._held: Sequence[list[Array]] | None = None
         self._transform_rate = settings.transform_rate
         slowed = {
@@ -70,7 +73,9 @@ class Step:
 
         Returns [2]: the whole batch's loss, and how many of its answers are right. A GPU may still be computing them.
         """
-        return self._run(*self.task.split(clouds, labels), rate, count)
+        with nullcontext() if (size := (clouds.shape, count)) in self._compiled else trimming_the_heap():
+            self._compiled.add(size)
+            return self._run(*self.task.split(clouds, labels), rate, count)
 
     def update_model(self) -> None:
         """Call this before the model is used. With JAX the step holds the newest values, as assigning them is slow."""
