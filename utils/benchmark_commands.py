@@ -69,7 +69,7 @@ def commands(given: Inputs) -> str:
     for name, words in cases.items():
         rounds = [
             [timed(*TOOL, *words, checkout=one)[0] for one in (given.release, ROOT)]
-            for _ in range(7 if name in quick else 1)
+            for _ in range(21 if name in quick else 3)
         ]
         theirs, ours = np.median(rounds, axis=0)
         rows.append([name, f"{ours:.2f}", f"{theirs:.2f}", f"{theirs / ours:.2f}"])
