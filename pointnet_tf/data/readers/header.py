@@ -9,6 +9,7 @@ from pointnet_tf.data.readers.cells import is_number, split
 _LONGEST = 10_000
 _COMMENT_MARK = re.compile(r"^[\s#/%]*(columns?|fields?|format)\s*[:=]|^ *[#/%]+", re.IGNORECASE)
 _NUMBER = re.compile(r"\b\d+\b")
+_ONLY_NUMBERS = re.compile(r"[-+.,;\d\seE]*")
 _PROSE = re.compile(r"(?i:\s(of|by|the|from|with|for|and|in|on|at|is|-)\s)|:\s|[.!]$|^[A-Z][a-z]+( [a-z]{2,})+$")
 
 
@@ -22,6 +23,8 @@ def _cells(line: str, separator: str) -> list[str]:
 
 def known(line: str, separator: str, width: int, numeric: list[int], may_have_index: bool) -> list[str] | None:
     """A name a cell, if this line names x, y and z and fits the rows."""
+    if _ONLY_NUMBERS.fullmatch(line):  # as most lines are, and this is quicker
+        return None
     for cells in (_cells(line, separator), _cells(line, " ")):
         if may_have_index and len(cells) == width - 1 == numeric[-1]:
             cells = ["index", *cells]  # R gives its row names no heading
