@@ -5,7 +5,6 @@ import functools
 from collections.abc import Iterator
 
 import numpy as np
-from tqdm import tqdm
 
 from pointnet_tf.data import samples
 from pointnet_tf.data.readers.scan import Scan
@@ -58,6 +57,8 @@ def label(
 
 def scene_probabilities(stored: AnyModel, cloud: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
     """For each window of an [N, C] scene: its rows, the probabilities of its cells, and the cell of each row."""
+    from tqdm import tqdm  # here, as it is slow to import and most predictions show no bar
+
     scene = stored.spec.preprocess(cloud)
     windows = list(blocks.windows(scene, _WINDOW, blocks.BLOCK / 2))
     with tqdm(total=len(scene), unit=" points", unit_scale=True, leave=False, disable=None, delay=1) as bar:
