@@ -128,7 +128,8 @@ def _convert(
                     if entries[at].split == split:
                         scratch.seek(places[at])
                         cloud = (sample := pickle.load(scratch)).to_cloud(spec)
-                        radii[shown[entries[at].name]] = geometry.bounding_ball(cloud)[1]
+                        if spec.normalize == "center":
+                            radii[shown[entries[at].name]] = geometry.bounding_ball(cloud)[1]
                         of_points = classes.numbers[at][sample.values["label"]] if spec.labels_points else None
                         by_cloud[hashlib.sha256(cloud.tobytes()).digest()].append(entries[at])
                         yield Shape(
@@ -137,10 +138,14 @@ def _convert(
 
         write_shards(dataclasses.replace(target, spec=spec), report, shapes())
     report.notes += notes + _copies(list(by_cloud.values()), "class_name", "in two classes")
-    usual = np.median(list(radii.values()))
-    if spec.normalize == "center" and (odd := [name for name, size in radii.items() if is_other_unit(size, usual)]):
-        report.notes.append("\n  ".join([f"{len(odd)} shape(s) are far from the usual size; in another unit?", *odd]))
+    report.notes += _odd_sizes(radii) if radii else []
     return report
+
+
+def _odd_sizes(radii: dict[str, float]) -> list[str]:
+    usual = float(np.median(list(radii.values())))
+    odd = [name for name, size in radii.items() if is_other_unit(size, usual)]
+    return ["\n  ".join([f"{len(odd)} shape(s) are far from the usual size; in another unit?", *odd])] if odd else []
 
 
 def _contents_outside(source: FolderOrZip, data_dir: Path) -> tuple[list[str], list[str]]:

@@ -90,10 +90,8 @@ class Results:
         rows = zip(files, truth, predicted, scores.probabilities.max(axis=1), strict=True)
         write_table(folder / "predictions.csv", ("file", "truth", "prediction", "probability"), rows)
         if self.class_votes is not None:
-            doubts, likeliest = (
-                1 - self.class_votes[np.arange(len(files)), scores.labels],
-                self.class_votes.argmax(axis=1),
-            )
+            doubts = 1 - self.class_votes[np.arange(len(files)), scores.labels]
+            likeliest = self.class_votes.argmax(axis=1)
             ranked = ((files[at], truth[at], names[likeliest[at]], doubts[at]) for at in np.argsort(-doubts))
             write_table(folder / "suspects.csv", ("file", "label", "likeliest", "suspicion"), ranked)
         confusion.draw(scores.confusion, self.names, folder / "confusion.png")

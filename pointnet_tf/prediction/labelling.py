@@ -72,9 +72,8 @@ def _window(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Blends two grids of blocks, half a block apart. A grid's weight falls to zero at its blocks' sides."""
     (rows, own), spec = window, stored.spec
-    if isinstance(
-        stored, ExportedModel
-    ):  # it describes the points itself, so they stay plain, as for any custom network
+    if isinstance(stored, ExportedModel):
+        # It describes the points itself, so they stay plain, as for any custom network.
         spec = dataclasses.replace(spec, model="custom")
     points, numbers = spec.voxel_downsample(scene[rows])
     wanted = np.zeros(len(points), bool)

@@ -13,10 +13,12 @@ def trimming_the_heap() -> Iterator[None]:
     done = threading.Event()
 
     def trim() -> None:
-        while platform.libc_ver()[0] == "glibc" and not done.wait(0.05):
-            ctypes.CDLL(None).malloc_trim(0)
+        libc = ctypes.CDLL(None)
+        while not done.wait(0.05):
+            libc.malloc_trim(0)
 
-    threading.Thread(target=trim, daemon=True).start()
+    if platform.libc_ver()[0] == "glibc":
+        threading.Thread(target=trim, daemon=True).start()
     try:
         yield
     finally:
